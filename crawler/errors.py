@@ -1,0 +1,109 @@
+"""Every exception that users raise or catch.
+
+UsageError          wrong command, settings or input; nothing was fetched
+CannotContinue      the crawl had to stop (a full disk); it can be resumed
+Failure             a request ended without a page; errbacks and `await Request` get it
+    HttpError       the site answered with a status that the spider does not handle
+    NetworkError    no whole answer arrived
+    Skipped         not fetched, on purpose
+DropItem            raised by a pipeline
+CloseSpider         raised by a callback
+Retry               raised by a callback or a middleware
+    Blocked
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, Self
+
+if TYPE_CHECKING:
+    from crawler.http.request import Request
+    from crawler.http.response import Response
+
+Ending = Literal["done", "skipped", "lost"]
+
+
+class UsageError(Exception):
+    """The message names the cause and the fix, and is shown without a traceback."""
+
+
+class CannotContinue(Exception):
+    """The message names what to put right before resuming."""
+
+
+class Failure(Exception):
+    """`cause` is a short phrase that failures are grouped by; `detail` is about this one."""
+
+    ending: Ending = "lost"
+    request: Request
+    response: Response | None = None
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.cause = cause
+        self.detail = detail
+
+    # Errbacks written for Scrapy read `failure.value` and call `failure.check`.
+    @property
+    def value(self) -> Self:
+        return self
+
+    def check(self, *kinds: type[BaseException]) -> type[BaseException] | None:
+        return next((kind for kind in kinds if isinstance(self, kind)), None)
+
+
+class HttpError(Failure):
+    response: Response
+
+    def __init__(self, response: Response) -> None:
+        broken_link = response.status in (404, 410)
+        super().__init__(f"HTTP {response.status}" + " (broken link)" * broken_link)
+        self.response = response
+        self.ending = "skipped" if broken_link else "lost"
+
+
+class NetworkError(Failure):
+    """`sent` is false only where the server cannot have seen the request."""
+
+    def __init__(self, cause: str, detail: str = "", *, sent: bool = True) -> None:
+        super().__init__(cause, detail)
+        self.sent = sent
+
+
+class Skipped(Failure):
+    ending = "skipped"
+
+
+class DropItem(Exception):
+    """Leave this item out. It is kept in the job with the reason, and is not a loss."""
+
+
+class CloseSpider(Exception):
+    """Finish the job now. With `error`, the crawl counts as failed."""
+
+    def __init__(self, reason: str = "cancelled", error: bool = False) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.error = error
+
+
+class Retry(Exception):
+    """Fetch this page again, `after` so many seconds or after the usual backoff."""
+
+    def __init__(self, reason: str = "", after: float | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.after = after
+
+
+class Blocked(Retry):
+    """This page is a refusal in disguise, such as a captcha: slow down and try it again."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the nearest choice; or nothing."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""

@@ -1,0 +1,202 @@
+"""An answer. It stays compressed until it is read, and each further step is taken on first use."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import httpx
+from selectolax.lexbor import LexborHTMLParser
+from w3lib.encoding import html_encoding, html_to_unicode
+
+from crawler.http import urls
+from crawler.http.compression import decompress
+from crawler.http.request import Callback, Options, Request
+from crawler.selectors import Selector, SelectorList
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    path: Path
+    size: int
+    sha256: str
+
+
+class Response:
+    history: tuple[str, ...] = ()  # the URLs that redirected here
+    depth = 0  # links followed from a start request
+    file: SavedFile | None = None  # for a request with `save_to`
+
+    # functools.cached_property would make all threads share one lock on Python 3.11.
+    _text: str | None = None
+    _tree: LexborHTMLParser | None = None
+    _selector: Selector | None = None
+    _resolve: Callable[[str], str] | None = None
+
+    def __init__(
+        self,
+        url: str,
+        status: int = 200,
+        headers: httpx.Headers | dict[str, str] | None = None,
+        body: bytes = b"",
+        request: Request | None = None,
+        *,
+        coding: str = "",
+        max_size: int = 2**63,
+    ) -> None:
+        """`coding` is the Content-Encoding that `body` is still in."""
+        self.url = url
+        self.status = status
+        self.headers = headers if isinstance(headers, httpx.Headers) else httpx.Headers(headers)
+        self.request = request or Request(url)
+        self.content_type: str = self.headers.get("content-type", "")
+        self.wire_size = len(body)
+        self._body, self._coding, self._max_size = body, coding, max_size
+
+    def __repr__(self) -> str:
+        return f"<{self.status} {urls.without_password(self.url)}>"
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        self.request.meta["depth"] = self.depth
+        return self.request.meta
+
+    @property
+    def cb_kwargs(self) -> dict[str, Any]:
+        return self.request.cb_kwargs
+
+    @property
+    def body(self) -> bytes:
+        if self._coding:
+            self._body, self._coding = decompress(self._body, self._coding, self._max_size), ""
+        return self._body
+
+    @property
+    def encoding(self) -> str:
+        return html_encoding(self.content_type, self.body, url=self.url)
+
+    @property
+    def text(self) -> str:
+        if self._text is None:
+            self._text = html_to_unicode(self.content_type, self.body, url=self.url)[1]
+        return self._text
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+    @property
+    def is_html(self) -> bool:
+        return not self.content_type or "html" in self.content_type.lower()
+
+    @property
+    def tree(self) -> LexborHTMLParser:
+        if self._tree is None:
+            # The parser reads UTF-8, so most pages need never become a str.
+            as_is = self.encoding == "utf-8" and not self.body.startswith(codecs.BOM_UTF8)
+            self._tree = LexborHTMLParser(self.body if as_is else self.text)
+        return self._tree
+
+    @property
+    def selector(self) -> Selector:
+        if self._selector is None:
+            if not self.is_html and "xml" in self.content_type.lower():
+                self._selector = Selector(self.text, type="xml")
+            else:
+                self._selector = Selector.from_tree(self.tree)
+        return self._selector
+
+    def css(self, query: str) -> SelectorList:
+        return self.selector.css(query)
+
+    def xpath(self, query: str, **variables: Any) -> SelectorList:
+        return self.selector.xpath(query, **variables)
+
+    def urljoin(self, link: str) -> str:
+        return self._resolver()(link)
+
+    def follow(
+        self, link: Any, callback: Callback | None = None, **options: Unpack[Options]
+    ) -> Request:
+        """A request for a link: a relative URL, an `<a>` selector or a `Link`."""
+        href = _href(link)
+        if href is None:
+            raise ValueError(f"There is no link to follow in {link!r}.")
+        if self.request.session:
+            options = {"session": self.request.session, "proxy": self.request.proxy, **options}
+        return Request(self.urljoin(href), callback, **options)
+
+    def follow_all(
+        self,
+        urls: Iterable[Any] | None = None,
+        callback: Callback | None = None,
+        *,
+        css: str | None = None,
+        xpath: str | None = None,
+        **options: Unpack[Options],
+    ) -> Iterator[Request]:
+        """Requests for many links. What a browser could not fetch (mailto:, ...) is left out."""
+        if [urls, css, xpath].count(None) != 2 or isinstance(urls, str):
+            raise ValueError("follow_all() takes one of: a list of links, css= or xpath=.")
+        links = urls if urls is not None else self.css(css) if css else self.xpath(xpath or "")
+        model = self.follow(self.url, callback, **options)
+        return _copies(model, self._usable(links))
+
+    def links(self, css: str = "a[href], area[href]") -> list[str]:
+        """The page's http and https links: absolute, without fragments, each once."""
+        return list(dict.fromkeys(url.partition("#")[0] for url in self._usable(self.css(css))))
+
+    def json_ld(self, type: str | None = None) -> list[dict[str, Any]]:
+        """The page's JSON-LD objects, or only those of one schema.org type."""
+        from crawler.http.json_ld import read_json_ld
+
+        return read_json_ld(self.tree, type)
+
+    def release(self) -> None:
+        """Free what was parsed. It is parsed again if it is used again."""
+        self._text = self._tree = self._selector = None
+
+    def _usable(self, links: Iterable[Any]) -> Iterator[str]:
+        resolve = self._resolver()
+        for link in links:
+            href = link if type(link) is str else _href(link)
+            try:
+                if href is not None and (url := resolve(href)).startswith(urls.WEB_SCHEMES):
+                    yield url
+            except ValueError:
+                continue
+
+    def _resolver(self) -> Callable[[str], str]:
+        if self._resolve is None:
+            base = self.url
+            if self.is_html and (tag := self.tree.css_first("base[href]")):
+                try:
+                    base = urls.parse(urls.resolver(base)(tag.attributes["href"] or ""))
+                except ValueError:
+                    base = self.url
+            self._resolve = urls.resolver(base, self.encoding)
+        return self._resolve
+
+
+def _href(link: Any) -> str | None:
+    if link is None or isinstance(link, str):
+        return link
+    if isinstance(link, Selector):
+        return link.attrib.get("href") if link.is_element else link.get()
+    if isinstance(link, SelectorList):
+        return _href(link[0]) if link else None
+    return str(link.url)
+
+
+def _copies(model: Request, targets: Iterable[str]) -> Iterator[Request]:
+    fields = vars(model)
+    if fields.keys() & {"headers", "cookies", "meta", "cb_kwargs"}:
+        yield from (model.replace(url=url) for url in targets)
+        return
+    for url in targets:  # nothing mutable to copy, and the URLs are parsed already
+        request = object.__new__(Request)
+        request.__dict__ = {**fields, "url": url}
+        yield request

@@ -1,0 +1,101 @@
+"""URLs by the WHATWG standard. The canonical form is only a key: it is never what is sent."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import quote
+
+import can_ada
+
+MAX_URL_LENGTH = 8192
+WEB_SCHEMES = ("http://", "https://")
+
+_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)
+_QUERY = re.compile(r"\?[^#]*")
+
+
+def parse(url: str) -> str:
+    """The URL as a browser would send it. Raises ValueError unless it is http or https."""
+    try:
+        href = can_ada.parse(url).href
+    except (ValueError, TypeError):
+        href = ""
+    if not href.startswith(WEB_SCHEMES):
+        raise ValueError(
+            f"{str(url)[:200]!r} is not a whole http or https URL. "
+            "For a link on a page, use response.follow() or response.urljoin()."
+        )
+    return href
+
+
+def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
+    """A function that makes links on the page `base` absolute, or raises ValueError."""
+    join = can_ada.parse(base).__add__
+
+    def resolve(link: str) -> str:
+        return join(link).href
+
+    def escape(query: re.Match[str]) -> str:
+        # Browsers send a query in the page's own encoding, and the rest in UTF-8.
+        raw = query[0].encode(encoding, "ignore")
+        return query[0] if raw.decode(encoding) != query[0] else escape_bytes(raw)
+
+    def resolve_legacy(link: str) -> str:
+        return resolve(link if link.isascii() else _QUERY.sub(escape, link, count=1))
+
+    return resolve if encoding.startswith("utf") else resolve_legacy
+
+
+def escape_bytes(raw: bytes) -> str:
+    """Percent-encode what is not ASCII, and nothing else."""
+    return quote(raw, safe=bytes(range(128)))
+
+
+def host(url: str) -> str:
+    return can_ada.parse(url).hostname.removesuffix(".")
+
+
+def origin(url: str) -> str:
+    return can_ada.parse(url).origin
+
+
+def host_as_typed(text: str) -> str:
+    """The host in "Example.com", "*.example.com", "例子.中国" or a pasted URL."""
+    text = text.strip().removeprefix("*").removeprefix(".")
+    return host(text if "://" in text else f"http://{text}")
+
+
+def is_within(name: str, domain: str) -> bool:
+    return name == domain or name.endswith("." + domain)
+
+
+def canonical(url: str) -> str:
+    """One spelling for parsed URLs that differ in fragment, escapes or order of parameters."""
+    url = url.partition("#")[0]
+    if "%" in url:
+        url = _ESCAPE.sub(_plain_escape, url)
+    if "?" in url:
+        path, _, query = url.partition("?")
+        # Sorting by name alone keeps a=1&a=2 apart from a=2&a=1, as servers do.
+        pairs = sorted(filter(None, query.split("&")), key=lambda pair: pair.partition("=")[0])
+        return f"{path}?{'&'.join(pairs)}" if pairs else path
+    return url
+
+
+def _plain_escape(escape: re.Match[str]) -> str:
+    character = chr(int(escape[0][1:], 16))
+    return character if _UNRESERVED.match(character) else escape[0].upper()
+
+
+def referer(source: str, target: str) -> str | None:
+    """The Referer header under browsers' default policy, strict-origin-when-cross-origin."""
+    page = can_ada.parse(source)
+    if page.origin == origin(target) and len(source) <= 4096:
+        return page.origin + page.pathname + page.search
+    if source.startswith("https:") and target.startswith("http:"):
+        return None
+    return page.origin + "/"
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", url)

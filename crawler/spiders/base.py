@@ -1,0 +1,74 @@
+"""The spider: where to start, and what to make of each page."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from crawler.http.request import Request
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from crawler.http.cookies import CookieJars
+    from crawler.settings import Settings
+
+
+class Stats(Counter[str]):
+    """The spider's own counters. They appear in the summary."""
+
+    def inc_value(self, key: str, count: int = 1) -> None:
+        self[key] += count
+
+    def get_value(self, key: str, default: int | None = None) -> int | None:
+        return self.get(key, default)
+
+    def set_value(self, key: str, value: int) -> None:
+        self[key] = value
+
+
+class Spider:
+    """Subclass this and write `parse(response)`.
+
+    Also optional: `start()` in place of `start_requests()`, plain or async; `async login()`,
+    which may return headers; and `closed(reason)`.
+    """
+
+    name: str = ""
+    start_urls: Iterable[str] = ()
+    allowed_domains: Sequence[str] = ()
+    custom_settings: Mapping[str, Any] = {}
+    handle_httpstatus_list: Sequence[int] = ()
+    item_model: type[BaseModel] | None = None
+
+    # The crawl sets these before `__init__` runs.
+    settings: Settings
+    cookies: CookieJars
+    stats: Stats
+    state: dict[str, Any]  # saved with the job
+    resumed: bool = False
+
+    if TYPE_CHECKING:
+        parse: Callable[..., Any]
+    else:
+
+        def parse(self, response):
+            raise NotImplementedError(f"{type(self).__name__} needs a parse(response) method.")
+
+    def __init__(self, name: str | None = None, **arguments: Any) -> None:
+        if name:
+            self.name = name
+        vars(self).update(arguments)
+
+    @property
+    def logger(self) -> logging.Logger:
+        return logging.getLogger(f"crawler.spider.{self.name}")
+
+    def log(self, message: object, level: int = logging.DEBUG) -> None:
+        self.logger.log(level, message)
+
+    def start_requests(self) -> Iterable[Request | str]:
+        """Requests, or URLs for `parse`. A URL that cannot be used is a loss of its own."""
+        return self.start_urls

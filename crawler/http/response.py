@@ -17,6 +17,7 @@ from crawler.http import urls
 from crawler.http.compression import decompress
 from crawler.http.request import Callback, Options, Request
 from crawler.selectors import Selector, SelectorList
+from crawler.selectors.nesting import parse_html
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Response:
         if self._tree is None:
             # The parser reads UTF-8, so most pages need never become a str.
             as_is = self.encoding == "utf-8" and not self.body.startswith(codecs.BOM_UTF8)
-            self._tree = LexborHTMLParser(self.body if as_is else self.text)
+            self._tree = parse_html(self.body if as_is else self.text)
         return self._tree
 
     @property

@@ -1,0 +1,117 @@
+"""An HTML document. lexbor's tree is the real one; XPath runs on a mirror of it in lxml."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from crawler.selectors.css import select
+from crawler.selectors.plan import plan
+from crawler.selectors.syntax import bad_css
+
+if TYPE_CHECKING:
+    from lxml.etree import _Element
+
+    from crawler.selectors.mirror import Mirror
+
+    # A match stays in the tree that it was found in until the other one is needed.
+    Element = LexborNode | _Element
+
+_UNSEEN = {"head", "iframe", "noscript", "script", "style", "template", "title"}
+_BREAKS = {
+    *("address", "article", "aside", "blockquote", "br", "button", "caption", "center", "dd"),
+    *("details", "dialog", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form"),
+    *("h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "legend", "li", "main", "menu", "nav"),
+    *("ol", "option", "p", "pre", "section", "summary", "table", "td", "th", "tr", "ul"),
+}
+
+
+class HtmlDocument:
+    __slots__ = ("_mirror", "_root_id", "_tree", "namespaces")
+
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self.namespaces: dict[str, str] = {}
+        self._tree = tree
+        self._root_id = root.mem_id if (root := tree.root) else 0
+        self._mirror: Mirror | None = None
+
+    def css(self, element: Element, query: str) -> Iterable[Any]:
+        node = element if type(element) is LexborNode else self._as_node(element)
+        if steps := plan(query, node.mem_id != self._root_id):
+            try:
+                return select(node, steps)
+            except SelectolaxError as error:
+                raise bad_css(query, error) from None
+        from crawler.selectors.xpath import evaluate_css
+
+        return evaluate_css(self.as_lxml(element), query, self.namespaces, html=True)
+
+    def xpath(
+        self, element: Element, query: str, namespaces: Mapping[str, str], variables: dict[str, Any]
+    ) -> Iterable[Any]:
+        return self._mirrored().xpath(element, query, namespaces, variables)
+
+    def markup(self, element: Element) -> str:
+        return self._as_node(element).html or ""
+
+    def attributes(self, element: Element) -> dict[str, str]:
+        node = element if type(element) is LexborNode else self._as_node(element)
+        found: dict[str, Any] = node.attributes
+        if None in found.values():
+            return {name: value or "" for name, value in found.items()}
+        return found
+
+    def text(self, element: Element) -> str:
+        return visible_text(self._as_node(element))
+
+    def as_lxml(self, element: Element) -> _Element:
+        return self._mirrored().element(element) if isinstance(element, LexborNode) else element
+
+    def drop(self, element: Element) -> None:
+        node = self._as_node(element)
+        if node.mem_id == self._root_id:
+            raise ValueError("The root element cannot be dropped.")
+        if self._mirror:
+            self._mirror.drop(node)
+        before, after = node.prev, node.next
+        node.decompose(recursive=False)
+        if before and after and before.is_text_node and after.is_text_node:
+            before.replace_with(before.text() + after.text())
+            after.decompose()
+
+    def remove_namespaces(self, element: Element) -> None:
+        """HTML has none."""
+
+    def _as_node(self, element: Element) -> LexborNode:
+        return element if isinstance(element, LexborNode) else self._mirrored().node(element)
+
+    def _mirrored(self) -> Mirror:
+        if self._mirror is None:
+            from crawler.selectors.mirror import Mirror
+
+            self._mirror = Mirror(self._tree)
+        return self._mirror
+
+
+def visible_text(element: LexborNode) -> str:
+    """Without scripts and hidden elements, and with a space wherever a line would break."""
+    pieces = []
+    node = element.first_child
+    resume: list[tuple[LexborNode | None, str]] = []
+    while node is not None or resume:
+        if node is None:
+            node, gap = resume.pop()
+            pieces.append(gap)
+        elif (text := node.text_content) is not None:
+            pieces.append(text)
+            node = node.next
+        elif not node.is_element_node or node.tag in _UNSEEN or "hidden" in node.attributes:
+            node = node.next
+        else:
+            gap = " " if node.tag in _BREAKS else ""
+            pieces.append(gap)
+            resume.append((node.next, gap))
+            node = node.first_child
+    return "".join(pieces)

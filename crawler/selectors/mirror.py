@@ -1,0 +1,119 @@
+"""A copy of a lexbor tree in lxml, element for element, so that XPath sees what CSS sees.
+
+The quick way to copy is to write the tree out and have libxml2 read it. But libxml2 has its own
+ideas of what may nest (it ends `<h1>` at a `<p>`), so the result is checked, and where it differs
+the tree is copied node by node.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from lxml import etree
+from lxml.etree import _Element
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from crawler.selectors.xml import remove
+from crawler.selectors.xpath import evaluate
+
+# libxml2 waits for an end tag after these, which have none.
+_NEW_VOIDS = ("bgsound", "embed", "keygen", "source", "track", "wbr")
+_VOID_OR_RAW_TEXT = re.compile(
+    r"<(?:!--.*?-->|(script|style|iframe|xmp|noembed|noframes)[ >].*?</\1>"
+    rf"|({'|'.join(_NEW_VOIDS)})(?: [^>]*)?>)",
+    re.DOTALL,
+)
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_IN_NAME = re.compile(r"[^\w:.-]")
+_count_elements = etree.XPath("count(descendant-or-self::*)")
+
+
+class Mirror:
+    __slots__ = ("_elements", "_nodes", "_root", "_root_node")
+
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        assert tree.root is not None
+        self._root_node = tree.root
+        root = reparse(self._root_node)
+        self._root = copy(self._root_node) if root is None else root
+        # Paired on first need: a spider that stays in XPath never pays for it.
+        self._elements: dict[int, _Element] = {}
+        self._nodes: dict[_Element, LexborNode] = {}
+
+    def xpath(
+        self,
+        start: LexborNode | _Element,
+        query: str,
+        namespaces: Mapping[str, str],
+        variables: dict[str, Any],
+    ) -> list[Any]:
+        element = self.element(start) if isinstance(start, LexborNode) else start
+        return evaluate(element, query, namespaces, variables)
+
+    def element(self, node: LexborNode) -> _Element:
+        if node.mem_id == self._root_node.mem_id:
+            return self._root
+        if not self._nodes:
+            self._pair(self._root_node, self._root)
+        if node.mem_id not in self._elements:  # it was dropped before the mirror was made
+            self._pair(node, copy(node))
+        return self._elements[node.mem_id]
+
+    def node(self, element: _Element) -> LexborNode:
+        if not self._nodes:
+            self._pair(self._root_node, self._root)
+        return self._nodes[element]
+
+    def drop(self, node: LexborNode) -> None:
+        remove(self.element(node))
+
+    def _pair(self, top: LexborNode, twin: _Element) -> None:
+        nodes, elements = top.css("*"), list(twin.iter("*"))
+        self._nodes.update(zip(elements, nodes, strict=True))
+        self._elements.update(zip([node.mem_id for node in nodes], elements, strict=True))
+
+
+def reparse(top: LexborNode) -> _Element | None:
+    """libxml2's reading of the document's markup, or None if that is a different tree."""
+    markup = ((top.parent or top).html or "").replace("\r", "&#13;")
+    if top.css_first(", ".join(_NEW_VOIDS)):
+        markup = _VOID_OR_RAW_TEXT.sub(lambda m: f"{m[0]}</{m[2]}>" if m[2] else m[0], markup)
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
+    root = etree.fromstring(markup.encode(), parser)
+    for template in root.iter("template"):  # its content is not part of the page
+        template.text = None
+        del template[:]
+    # Every element here has an end tag, so one that is ended early leaves an error behind.
+    same = not parser.error_log and _count_elements(root) == len(top.css("*"))
+    return root if same else None
+
+
+def copy(top: LexborNode) -> _Element:
+    builder = etree.TreeBuilder(parser=etree.HTMLParser())
+    node: LexborNode | None = top
+    open_elements: list[tuple[LexborNode, str]] = []
+    while True:
+        if node is None:
+            node, name = open_elements.pop()
+            builder.end(name)
+            if not open_elements:
+                return builder.close()
+        elif node.is_element_node:
+            name = _NOT_IN_NAME.sub("_", node.tag or "").lower()
+            element = builder.start(name, {})
+            for key, value in node.attributes.items():
+                with suppress(ValueError):  # a name that XPath could not spell either
+                    element.set(key.lower().replace("{", "_"), _storable(value))
+            open_elements.append((node, name))
+            node = node.first_child
+            continue
+        elif node.is_text_node:
+            builder.data(_storable(node.text_content))
+        elif node.is_comment_node:
+            builder.comment(_storable(node.html).removeprefix("<!--").removesuffix("-->"))
+        node = node.next
+
+
+def _storable(text: str | None) -> str:
+    return _NOT_XML.sub(" ", text) if text else ""

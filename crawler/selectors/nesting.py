@@ -1,0 +1,68 @@
+"""Refuses absurdly nested HTML, on which the standard's parsing algorithm is quadratic."""
+
+import re
+from collections import Counter
+
+from selectolax.lexbor import LexborHTMLParser
+
+from crawler.errors import Failure
+
+MAX_DEPTH = 10_000
+
+_SMALL = 2**17  # a page of this size cannot cost much, and is not looked at
+_STEP = 2**13
+# The elements whose start makes the parser search all that is open, and that need an end tag.
+_BLOCKS = (
+    b"address|article|aside|blockquote|center|details|dialog|dir|div|dl|fieldset|figcaption|figure"
+    b"|footer|header|hgroup|listing|main|menu|nav|ol|pre|search|section|summary|table|ul"
+)
+_TOKEN = re.compile(
+    rb"<(?:!--.*?(?:-->|\Z)|(script|style|textarea)\b.*?(?:</\1|\Z)|(/?)(%b|t[dhr])[\s/>])"
+    % _BLOCKS,
+    re.DOTALL | re.IGNORECASE,
+)
+
+
+def parse_html(markup: str | bytes) -> LexborHTMLParser:
+    """Bytes are read as UTF-8, with U+FFFD for what is invalid."""
+    data = markup.encode(errors="replace") if isinstance(markup, str) else markup
+    if len(data) > _SMALL and _many_tags_open(data) and _too_deep(data):
+        raise Failure("page nested too deeply", f"over {MAX_DEPTH:,} blocks inside one another")
+    return LexborHTMLParser(data)
+
+
+def _many_tags_open(data: bytes) -> bool:
+    """A quick count that clears nearly every page. It takes `<br>` for an open tag."""
+    unclosed = 0
+    for start in range(0, len(data), _STEP):
+        end = start + _STEP
+        unclosed += data.count(b"<", start, end) - 2 * data.count(b"</", start, end + 1)
+        unclosed = max(unclosed, 0)
+        if unclosed > MAX_DEPTH - _STEP // len("<ul>"):
+            return True
+    return False
+
+
+def _too_deep(data: bytes) -> bool:
+    stack: list[bytes] = []
+    opened: Counter[bytes] = Counter()
+
+    def close(name: bytes) -> None:
+        while opened[name]:
+            opened[last := stack.pop()] -= 1
+            if last == name:
+                return
+
+    for token in _TOKEN.finditer(data):
+        name = (token[3] or b"").lower()
+        if name in (b"td", b"th", b"tr"):  # a cell closes whatever the last one left open
+            while opened[b"table"] and stack[-1] != b"table":
+                close(stack[-1])
+        elif token[2]:
+            close(name)
+        elif name:
+            stack.append(name)
+            opened[name] += 1
+            if len(stack) > MAX_DEPTH:
+                return True
+    return False

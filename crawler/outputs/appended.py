@@ -1,0 +1,163 @@
+"""A file that grows with the crawl: it holds what its mark says, then only the log's next items.
+
+A mark is saved after the bytes that it describes are on disk, and before any that follow them are
+written. After a crash, what follows is cut off and written again, once it has proved to be ours.
+"""
+
+import os
+import zlib
+from asyncio import to_thread
+from contextlib import suppress
+from typing import NamedTuple
+
+import aiofiles
+
+from crawler.outputs import disk, jsonlines
+from crawler.outputs.base import FileOutput, Stream, Unwritten
+
+BYTES_BETWEEN_MARKS = 8 << 20
+
+
+class Mark(NamedTuple):
+    position: int  # The last item in the file.
+    start: int  # The job's own bytes are those from `start` to `end`.
+    end: int
+    crc: int = 0
+    room: int = 0  # How many more may be written before the next mark. Zero after a clean stop.
+
+    def after(self, items: int, data: bytes) -> "Mark":
+        crc, size = zlib.crc32(data, self.crc), len(data)
+        return Mark(self.position + items, self.start, self.end + size, crc, self.room - size)
+
+
+class Appended(FileOutput, Stream):
+    _mark: Mark | None = None  # Where the file stands now; None until the job first writes to it.
+    _inode = 0
+
+    async def open(self) -> None:
+        saved = await self.load_mark()
+        if saved:
+            await self._recover(Mark(*saved))
+        elif not self.target.replace:
+            await to_thread(self._missing_newline)
+
+    async def advance(self) -> bool:
+        items = await self.log.items_after(self.position)
+        if not items:
+            return False
+        if await self._keep_hold():
+            await self._append(items)
+        return True
+
+    async def close(self, finished: bool) -> list[Unwritten]:
+        await self._keep_hold()
+        while await self.advance():
+            pass
+        if self._mark:
+            await self._save(self._mark._replace(room=0))
+        elif finished and not self.path.exists():
+            await to_thread(self._create_empty)
+        return []
+
+    async def _append(self, items: list[str]) -> None:
+        data = await to_thread(jsonlines.encode, items, self.gzipped)
+        mark = self._mark or await to_thread(self._begin)
+        if len(data) > mark.room:
+            mark = mark._replace(room=max(len(data), BYTES_BETWEEN_MARKS))
+            await self._save(mark)
+        try:
+            async with aiofiles.open(self.path, "ab") as file:
+                await file.write(data)
+        except OSError:
+            with suppress(OSError):  # Leave no half line on a full disk.
+                await to_thread(os.truncate, self.path, mark.end)
+            raise
+        self._stand_at(mark.after(len(items), data))
+
+    async def _save(self, mark: Mark) -> None:
+        await to_thread(disk.sync, self.path, self.path.parent)
+        await self.save_mark(list(mark))
+        self._stand_at(mark)
+
+    def _stand_at(self, mark: Mark | None) -> None:
+        self._mark = mark
+        self.position = mark.position if mark else 0
+
+    async def _keep_hold(self) -> bool:
+        """Whether the file is as we left it. If not, it is taken up again as after a crash."""
+        if self._mark is None or await to_thread(self._is_untouched, self._mark):
+            return True
+        await self.open()
+        return False
+
+    def _is_untouched(self, mark: Mark) -> bool:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return False
+        return (status.st_ino, status.st_size) == (self._inode, mark.end)
+
+    async def _recover(self, mark: Mark) -> None:
+        size = await to_thread(disk.size_of, self.path)
+        if not size:
+            self.note_missing()
+            self._stand_at(None)
+            return
+        crc = await to_thread(disk.checksum, self.path, mark.start, mark.end)
+        if size < mark.end or crc != mark.crc:
+            raise self.edited()
+        if size > mark.end and not mark.room:
+            # The job had stopped cleanly, so these lines are another's. Ours go after them.
+            mark = await to_thread(self._start_at_end, mark.position)
+        elif size > mark.end:
+            if size > mark.end + mark.room or not await self._tail_is_ours(mark):
+                raise self.edited()
+            await to_thread(os.truncate, self.path, mark.end)
+            await to_thread(disk.sync, self.path)
+        self._inode = self.path.stat().st_ino
+        self._stand_at(mark)
+
+    async def _tail_is_ours(self, mark: Mark) -> bool:
+        async with aiofiles.open(self.path, "rb") as file:
+            await file.seek(mark.end)
+            tail = await file.read()
+        try:
+            text = await to_thread(jsonlines.decode_torn, tail, self.gzipped)
+        except ValueError:
+            return False
+        position, checked = mark.position, 0
+        while checked < len(text) and (items := await self.log.items_after(position)):
+            ours = jsonlines.encode(items)
+            found = text[checked : checked + len(ours)]
+            if not ours.startswith(found) and not _differs_only_by_holes(found, ours):
+                return False
+            position += len(items)
+            checked += len(ours)
+        return checked >= len(text)
+
+    def _begin(self) -> Mark:
+        if self.target.replace:
+            self.path.write_bytes(b"")
+        return self._start_at_end(0)
+
+    def _start_at_end(self, position: int) -> Mark:
+        newline = self._missing_newline()
+        with self.path.open("ab") as file:
+            file.write(newline)
+            self._inode = os.fstat(file.fileno()).st_ino
+            return Mark(position, start=file.tell(), end=file.tell())
+
+    def _missing_newline(self) -> bytes:
+        try:
+            return jsonlines.missing_newline(self.path, self.gzipped)
+        except ValueError as error:
+            raise self.cannot_add(error) from error
+
+    def _create_empty(self) -> None:
+        self.path.write_bytes(jsonlines.encode([], self.gzipped))
+        disk.sync(self.path, self.path.parent)
+
+
+def _differs_only_by_holes(found: bytes, ours: bytes) -> bool:
+    """Blocks reach the disk in any order, and after a power cut the missing ones are zeros."""
+    return all(byte in (0, expected) for byte, expected in zip(found, ours, strict=False))

@@ -1,0 +1,119 @@
+"""All the outputs of a job. One that fails stops the crawl, but the others are still closed."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from crawler.errors import CannotContinue, UsageError
+from crawler.outputs import disk
+from crawler.outputs.appended import Appended
+from crawler.outputs.base import (
+    STDOUT,
+    FileOutput,
+    ItemLog,
+    Output,
+    Refused,
+    Stream,
+    Target,
+    Unwritten,
+)
+from crawler.outputs.rebuilt import Rebuilt
+from crawler.outputs.stdout import Stdout
+from crawler.outputs.targets import Formats, check, find_format, load
+
+
+class Outputs:
+    def __init__(self, targets: Sequence[Target], log: ItemLog, formats: Formats = {}) -> None:
+        self._targets = targets
+        self._log = log
+        self._formats = formats
+        self._outputs: list[Output] = []
+        self._streams: list[Stream] = []
+        self._locks = ExitStack()
+        self._step: asyncio.Task[bool] | None = None
+        self._log_end = 0
+
+    @property
+    def position(self) -> int:
+        """The item that the streams have reached, or the log's end if there are none."""
+        return min((stream.position for stream in self._streams), default=self._log_end)
+
+    async def open(self) -> None:
+        """Raises UsageError for a file that this job must not write, and then holds nothing."""
+        check(self._targets, self._formats)
+        outputs = [self._output_for(target) for target in self._targets]
+        with ExitStack() as locks:
+            for output in outputs:
+                with _explained(output, refusal=UsageError):
+                    if isinstance(output, FileOutput):
+                        locks.callback((await asyncio.to_thread(disk.Lock, output.path)).release)
+                    await output.open()
+            self._locks = locks.pop_all()
+        self._outputs = outputs
+        self._streams = [output for output in outputs if isinstance(output, Stream)]
+        self._log_end = max((output.position for output in outputs), default=0)
+
+    async def catch_up(self) -> None:
+        """Bring the streams to the log's end. Safe to cancel: a write that has begun goes on."""
+        while True:
+            if fresh := (self._step is None or self._step.done()):
+                self._step = asyncio.create_task(self._advance())
+            assert self._step
+            if not await asyncio.shield(self._step) and fresh:
+                return
+
+    async def close(self, finished: bool) -> list[Unwritten]:
+        """Complete every file. Returns all the items missing from them, earlier runs' too."""
+        outputs, self._outputs = self._outputs, []
+        unwritten: list[Unwritten] = []
+        problems = []
+        with self._locks:
+            if self._step:  # If it fails, closing meets the same problem and reports it.
+                await asyncio.gather(self._step, return_exceptions=True)
+            # Standard output is last, since its reader may keep us waiting.
+            for output in sorted(outputs, key=lambda output: isinstance(output, Stdout)):
+                try:
+                    with _explained(output):
+                        unwritten += await output.close(finished)
+                except CannotContinue as problem:
+                    problems.append(problem)
+        if problems:
+            raise CannotContinue("\n".join(map(str, problems))) from problems[0]
+        return unwritten
+
+    async def _advance(self) -> bool:
+        if not self._streams:
+            items = await self._log.items_after(self._log_end)
+            self._log_end += len(items)
+            return bool(items)
+        moved = False
+        for stream in self._streams:
+            with _explained(stream):
+                moved |= await stream.advance()
+        return moved
+
+    def _output_for(self, target: Target) -> Output:
+        if target.path == STDOUT:
+            return Stdout(target, self._log)
+        if kind := find_format(target.path, self._formats):
+            return Rebuilt(target, self._log, load(kind))
+        return Appended(target, self._log)
+
+
+@contextmanager
+def _explained(output: Output, refusal: type[Exception] = CannotContinue) -> Iterator[None]:
+    name = "standard output" if isinstance(output, Stdout) else output.target.path
+    try:
+        yield
+    except CannotContinue:
+        raise
+    except Refused as error:
+        raise refusal(str(error)) from error
+    except BrokenPipeError as error:
+        raise CannotContinue(f"The program that reads {name} has closed it.") from error
+    except Exception as error:
+        # Libraries report a full disk in exceptions of their own, and a user's format may raise any.
+        why = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise CannotContinue(
+            f"Cannot write {name}: {why}. The items are kept in the job."
+        ) from error

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -14,6 +16,7 @@ Item = dict[str, Any]
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _LONG_NUMBER = b"0" * 19
+_SURROGATE = re.compile(rb"\\u[dD]")
 
 
 class Items:
@@ -80,15 +83,14 @@ class Items:
 
 def _decode(batch: list[str]) -> list[Item]:
     array = f"[{','.join(batch)}]".encode()
-    items: list[Item]
-    try:
-        items = orjson.loads(array)
-    except orjson.JSONDecodeError:
+    # orjson is the faster, but reads integers beyond 64 bits as floats.
+    if _LONG_NUMBER not in array.translate(_DIGITS_AS_ZEROS):
+        with suppress(orjson.JSONDecodeError):
+            return list(orjson.loads(array))
+    items: list[Item] = json.loads(array)
+    if _SURROGATE.search(array):
         # Half a surrogate pair is valid in JSON but in no UTF-8 file. It becomes "?".
-        array = json.dumps(json.loads(array), ensure_ascii=False).encode(errors="replace")
-        items = json.loads(array)
-    if _LONG_NUMBER in array.translate(_DIGITS_AS_ZEROS):
-        items = json.loads(array)  # orjson reads integers beyond 64 bits as floats.
+        items = json.loads(json.dumps(items, ensure_ascii=False).encode(errors="replace"))
     return items
 
 

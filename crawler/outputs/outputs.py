@@ -1,7 +1,7 @@
 """All the outputs of a job. One that fails stops the crawl, but the others are still closed."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from crawler.errors import CannotContinue, UsageError
@@ -17,13 +17,16 @@ from crawler.outputs.base import (
     Target,
     Unwritten,
 )
+from crawler.outputs.formats import Format
 from crawler.outputs.rebuilt import Rebuilt
 from crawler.outputs.stdout import Stdout
-from crawler.outputs.targets import Formats, check, find_format, load
+from crawler.outputs.targets import check, find_format, load
 
 
 class Outputs:
-    def __init__(self, targets: Sequence[Target], log: ItemLog, formats: Formats = {}) -> None:
+    def __init__(
+        self, targets: Sequence[Target], log: ItemLog, formats: Mapping[str, type[Format]] = {}
+    ) -> None:
         self._targets = targets
         self._log = log
         self._formats = formats
@@ -112,7 +115,7 @@ def _explained(output: Output, refusal: type[Exception] = CannotContinue) -> Ite
     except BrokenPipeError as error:
         raise CannotContinue(f"The program that reads {name} has closed it.") from error
     except Exception as error:
-        # Libraries report a full disk in exceptions of their own, and a user's format may raise any.
+        # Libraries wrap a full disk in their own exceptions, and a user's format may raise any.
         why = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         raise CannotContinue(
             f"Cannot write {name}: {why}. The items are kept in the job."

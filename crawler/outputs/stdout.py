@@ -1,4 +1,4 @@
-"""JSON Lines on standard output. It cannot be read back, so a crash may repeat items, never skip."""
+"""JSON Lines on standard output. It cannot be read back, so a crash may repeat items."""
 
 import asyncio
 import sys

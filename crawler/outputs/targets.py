@@ -11,8 +11,6 @@ from crawler.errors import UsageError, suggestion
 from crawler.outputs.base import STDOUT, Target
 from crawler.outputs.formats import Format
 
-Formats = Mapping[str, type[Format]]
-
 
 class BuiltIn(NamedTuple):
     module: str
@@ -34,7 +32,7 @@ _BUILT_IN = {
 }
 
 
-def check(targets: Sequence[Target], formats: Formats = {}) -> None:
+def check(targets: Sequence[Target], formats: Mapping[str, type[Format]] = {}) -> None:
     """Raise UsageError for whatever can be seen to be wrong without a job. Creates nothing."""
     places = set()
     for target in targets:
@@ -48,7 +46,7 @@ def check(targets: Sequence[Target], formats: Formats = {}) -> None:
         places.add(place)
 
 
-def find_format(path: str, formats: Formats) -> type[Format] | BuiltIn | None:
+def find_format(path: str, formats: Mapping[str, type[Format]]) -> type[Format] | BuiltIn | None:
     """None stands for JSON Lines, which is appended and needs no format."""
     name = Path(path).name.lower()
     unzipped = name.removesuffix(".gz")

@@ -1,4 +1,4 @@
-"""What a site says about its limits. A header that makes no sense says nothing, and never raises."""
+"""What a site says about its limits. A header that makes no sense says nothing."""
 
 from __future__ import annotations
 

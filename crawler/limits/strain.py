@@ -1,0 +1,108 @@
+"""The window that a site's latency allows. Slowness is our doing only if asking less cures it.
+
+Latency is judged on batches in sending order, one batch at a time: in order of arrival the quick
+pages come first, and a mix of quick and slow ones would look like a trend.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 8, 24, 200
+PRECISION = 0.1  # batches are sized for this relative error in their mean
+TOLERATED = 0.6  # delay that counts as strain, as a share of the best latency
+HARMLESS = 0.05  # seconds of delay that never do
+# Latency after halving the window, as a share of that before. Full relief means that requests
+# were still queueing, so the window is halved again.
+NO_RELIEF, FULL_RELIEF = 0.85, 0.6
+LOOP_TURNS = 10  # an answer takes several turns of our event loop, and each is late by the lag
+
+
+@dataclass(slots=True)
+class Batch:
+    size: int = FIRST_BATCH
+    first: float = math.inf  # when its first and last requests were sent
+    last: float = -math.inf
+    started: int = 0
+    finished: int = 0
+    load: int = 0  # this and the following are sums
+    timed: int = 0
+    seconds: float = 0.0
+    squares: float = 0.0
+    lag: float = 0.0
+
+
+@dataclass(slots=True)
+class Strain:
+    batch: Batch = field(default_factory=Batch)
+    window: float = math.inf
+    best: float = math.inf  # the site's latency when we do not strain it
+    best_of: float = SMALLEST_BATCH  # pages
+    too_slow: float = math.inf
+    spread: float = 0.0  # variance of the latency over its squared mean
+    before_halving: float = 0.0  # the latency then, while the batch after a halving is under way
+
+    def start(self, now: float, open_requests: int) -> None:
+        batch = self.batch
+        # Requests are known by their time alone, so all that share one join the same batch.
+        if batch.started < batch.size or now == batch.last:
+            if not batch.started:
+                batch.first = now
+            batch.last = now
+            batch.started += 1
+            batch.load += open_requests
+
+    def finish(self, now: float, sent: float, timed: bool, lag: float) -> None:
+        batch = self.batch
+        if not batch.first <= sent <= batch.last:
+            return
+        batch.finished += 1
+        if timed:
+            seconds = now - sent
+            batch.timed += 1
+            batch.seconds += seconds
+            batch.squares += seconds * seconds
+            batch.lag += lag
+        if batch.finished >= batch.started >= batch.size:
+            if batch.seconds and 2 * batch.timed >= batch.started:
+                self._judge(batch)
+            # A noisy site needs large batches, but not while it is held to a small window.
+            size = min(self.spread / PRECISION**2, 8 * self.window, LARGEST_BATCH)
+            self.batch = Batch(max(int(size), SMALLEST_BATCH))
+
+    def learnt(self) -> dict[str, float]:
+        return {"window": self.window, "best": self.best} if self.window < math.inf else {}
+
+    def restore(self, learnt: dict[str, float]) -> None:
+        self.window, self.best = learnt.get("window", math.inf), learnt.get("best", math.inf)
+
+    def _judge(self, batch: Batch) -> None:
+        mean, load = batch.seconds / batch.timed, batch.load / batch.started
+        spread = max(0.0, batch.squares / batch.timed / mean**2 - 1)
+        self.spread += (spread - self.spread) / (1 if spread > self.spread else 4)
+        low, high = mean / self._noise(batch.timed), mean * self._noise(batch.timed)
+
+        # The best batch may have been a lucky one, so it counts at the top of its margin.
+        best = self.best * self._noise(self.best_of)
+        if high < best:
+            best, self.best, self.best_of = high, mean, batch.timed
+        delay = max(TOLERATED * best, HARMLESS + LOOP_TURNS * batch.lag / batch.timed)
+        self.too_slow = best + delay
+
+        before, self.before_halving = self.before_halving, 0.0
+        if before and mean > best + delay / 2 and high > before * NO_RELIEF:
+            # It was not our load. This is how the site is now.
+            self.best, self.best_of = mean, batch.timed
+            self.window, self.too_slow = math.inf, high * (1 + TOLERATED)
+        elif low > self.too_slow or high < before * FULL_RELIEF:
+            self.window, self.before_halving = max(1.0, min(load, self.window) / 2), mean
+        elif self.window < 4 * load:
+            # By Little's law this aims at a short queue, so that the site is never idle.
+            self.window *= min(max((best + delay / 2) / mean, 1), 2)
+        else:
+            self.window = math.inf
+
+    def _noise(self, pages: float) -> float:
+        """The factor by which the mean of so many pages may be off: two standard errors."""
+        return math.exp(2 * math.sqrt(self.spread / pages))

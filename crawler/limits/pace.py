@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-# Timers fire a little late. A pace too fast to shrug that off may catch up by this much.
 TIMER_SLACK = 0.002
-FAST_GAP = 0.02
 
 
 @dataclass(slots=True)
@@ -16,10 +14,11 @@ class Pace:
     before: float = -math.inf
     started: float | None = None
 
-    def start(self, now: float, gap: float) -> None:
+    def start(self, now: float, gap: float, slack: float = TIMER_SLACK) -> None:
+        """Timers fire late. A pace too fast to shrug that off may catch up by `slack` seconds."""
         self.before, self.started = self.last, now
-        if 0 < gap < FAST_GAP:
-            now = min(now, max(self.last + gap, now - TIMER_SLACK))
+        if 0 < gap < 10 * slack:
+            now = min(now, max(self.last + gap, now - slack))
         self.last = now
 
     def take_back(self, started: float) -> None:

@@ -14,7 +14,8 @@ RAMP_PER_SECOND = 16.0
 RAMP_SECONDS = 0.5  # a longer round trip earns no more growth than this one: fourfold
 LEAST_CUT, DEEPEST_CUT = 0.08, 0.5
 LIKELY_BURST = 10  # pages that a rate limit may let through beyond its rate
-LONGEST_GAP = 60.0
+LONG_WAIT, LONGEST_GAP = 2.0, 60.0  # seconds
+MOST_COST = 30  # refusals
 
 # A cycle is the way back to a refused level. It makes the next refusal cheap by every measure.
 CYCLE_PAGES_PER_REFUSAL = 60
@@ -50,6 +51,11 @@ class Search:
     peak: int = 0  # open requests
     peak_at: float = -math.inf
 
+    @property
+    def gap(self) -> float:
+        """The seconds between starts."""
+        return min(self.round_trip / self.level, LONGEST_GAP)
+
     def window(self, latency: float) -> float:
         """The mean number of open requests at this level."""
         return self.level * latency / self.round_trip if self.by_rate else self.level
@@ -68,46 +74,65 @@ class Search:
             level = min(level, self.refused_level * (1 + steepness * beyond**3))
         self.level = level
 
-    def refused(self, now: float, sent: float, latency: float, level: float, pause: float) -> None:
-        """Cut from `level`, the window that was in use."""
-        # Time spent waiting to be let in again shows a fixed window that we use up too early.
-        shut_out = self.wait / (now - self.cut_at)
-        self.cut_at, self.wait = now, 0.0
+    def refused(
+        self, now: float, sent: float, load: int, level: float, latency: float, pause: float
+    ) -> None:
+        """Cut from `level`, the window that was in use; `load` requests were open."""
+        lasted, self.cut_at = now - self.cut_at, now
+        wait, self.wait = self.wait, 0.0
         if not latency:
             # Only the opening burst was refused, which says little: ramp up from lower down.
             self.level = max(1.0, level / 2)
             return
-        # A cap on open requests refuses as soon as their number sets a record. A refusal at a
-        # number that the site has been accepting must be about rate.
-        crowded = self.peak > 1 and sent - self.peak_at <= 2 * latency
-        if self.refused_level or not crowded:  # every round trip of the ramp sets a record
-            self.votes = min(max(self.votes + (-1 if crowded else 1), -2), 2)
-            self.by_rate = self.votes > 0 if self.votes else self.by_rate
+        crowded = self._crowded(sent, load, latency)
+        self._vote(crowded, told=pause > 0)
         depth = DEEPEST_CUT
         if self.refused_level:
             level = min(level, self.peak - crowded)
+            if wait > LONG_WAIT:
+                # We were shut out for that share of the time: a fixed window, used up early.
+                level *= max(1 - 1.2 * wait / lasted, 0.25)
             # The sooner the refusal came, the further we were above the limit. A rate limit is
             # slower to show, since it lets a burst through first.
             grace = 2 if crowded else min(2 + level / latency / 10, LIKELY_BURST)
-            depth = min(DEEPEST_CUT, LEAST_CUT + grace / (self.pages + grace) + shut_out)
+            depth = min(DEEPEST_CUT, LEAST_CUT + grace / (self.pages + grace))
         self._cut(level, depth, latency, pause)
 
     def halve(self, level: float, latency: float) -> None:
         self._cut(level, 0.5, latency, BLOCK_PAUSE)
 
     def learnt(self) -> dict[str, float]:
-        return {name: float(getattr(self, name)) for name in LEARNT} if self.refused_level else {}
+        return {name: float(getattr(self, name)) for name in LEARNT}
 
     def restore(self, learnt: dict[str, float]) -> None:
         for name in LEARNT:
-            if name in learnt:
-                setattr(self, name, bool(learnt[name]) if name == "by_rate" else learnt[name])
+            setattr(self, name, learnt[name])
+        self.by_rate = bool(self.by_rate)
+
+    def _crowded(self, sent: float, load: int, latency: float) -> bool:
+        """Whether a refusal came with unusually many requests open, as one from a cap would."""
+        if self.by_rate:
+            usual = self.window(latency)
+            return load > max(usual + 1.5, (usual + self.peak) / 2) and self.peak > 1
+        return self.peak > 1 and sent - self.peak_at <= 2 * latency
+
+    def _vote(self, crowded: bool, told: bool) -> None:
+        """One refusal can mislead, so changing our mind takes two. Retry-After suggests a rate."""
+        if not self.refused_level:
+            vote = int(told or not crowded)  # the ramp always looks crowded
+        elif crowded:
+            vote = -1
+        else:
+            vote = 2 if told else 1
+        self.votes = min(max(self.votes + vote, -2), 2)
+        if self.votes:
+            self.by_rate = self.votes > 0
 
     def _cut(self, level: float, depth: float, latency: float, pause: float) -> None:
-        self.refused_level = max(level, latency / LONGEST_GAP, 1e-6)
+        self.refused_level = max(level, latency / LONGEST_GAP if latency else 1)
         self.level = self.refused_level * (1 - depth)
         self.depth, self.round_trip, self.pause = depth, latency, pause
         # A deep cut is a guess, and its refusals are not what later ones will cost.
-        self.cost = min(max(self.refusals, 1), 20) if depth < DEEPEST_CUT else 1
+        self.cost = min(max(self.refusals, 1), MOST_COST) if depth < DEEPEST_CUT else 1
         self.pages, self.refusals, self.progress = 0, 0, 0.0
         self.peak = min(self.peak, math.ceil(self.level))

@@ -15,7 +15,7 @@ TOLERATED = 0.6  # delay that counts as strain, as a share of the best latency
 HARMLESS = 0.05  # seconds of delay that never do
 # Latency after halving the window, as a share of that before. Full relief means that requests
 # were still queueing, so the window is halved again.
-NO_RELIEF, FULL_RELIEF = 0.85, 0.6
+NO_RELIEF, FULL_RELIEF = 0.85, 0.62
 LOOP_TURNS = 10  # an answer takes several turns of our event loop, and each is late by the lag
 
 
@@ -95,8 +95,8 @@ class Strain:
             # It was not our load. This is how the site is now.
             self.best, self.best_of = mean, batch.timed
             self.window, self.too_slow = math.inf, high * (1 + TOLERATED)
-        elif low > self.too_slow or high < before * FULL_RELIEF:
-            self.window, self.before_halving = max(1.0, min(load, self.window) / 2), mean
+        elif low > self.too_slow or mean < before * FULL_RELIEF:
+            self.window, self.before_halving = max(1.0, min(load, self.window) // 2), mean
         elif self.window < 4 * load:
             # By Little's law this aims at a short queue, so that the site is never idle.
             self.window *= min(max((best + delay / 2) / mean, 1), 2)

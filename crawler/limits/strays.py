@@ -1,5 +1,7 @@
-"""Whether bare 503s are refusals: only when they come much thicker than usual, and only for as
-long as slowing down may still cure them.
+"""Whether bare 503s are refusals.
+
+They are only when they come much thicker than is usual for the site, and only for as long as
+slowing down may still cure them.
 """
 
 from __future__ import annotations
@@ -8,52 +10,58 @@ import math
 from dataclasses import dataclass
 
 MOST_STRAYS = 0.25  # a larger share of answers is never put down to chance
-MEMORY = 100  # answers over which the usual share is taken
+LONG_MEMORY, SHORT_MEMORY = 100, 32  # answers
 CURED_AFTER = 12  # pages in a row
-FUTILE_AFTER = 20  # refusals without a cure
+FUTILE_AFTER = 20  # cuts and waits without a cure
 EXCUSED_FOR = 2000  # answers
 
 
 @dataclass(slots=True)
 class Strays:
     refusing: bool = False
-    usual: float = 0.05
-    recent: float = 0.0
-    excess: float = 0.0  # recent 503s beyond what chance explains
+    recent: float = 0.0  # share of answers that were 503s
+    usual: float = 0.05  # and that share when we are below any limit
+    learning: float = math.inf  # answers from which `usual` may still be learnt
+    excess: float = 0.0  # 503s beyond what chance explains
     clean_run: int = 0
     uncured: int = 0
     excused: int = 0
-    learning: float = math.inf
 
     def page(self) -> None:
-        self._count(0)
+        self.refusing = False
         self.clean_run += 1
         if self.clean_run == CURED_AFTER:
             self.uncured = 0
+        if self.excess or self.excused or self.usual > 0.001:  # most sites never send one
+            self._count(failed=False)
 
-    def unavailable(self) -> None:
-        self._count(1)
+    def unavailable(self) -> bool:
+        """Count a 503, and say whether it is a refusal."""
         self.clean_run = 0
+        self._count(failed=True)
+        if self.excess > min(3 + 60 * self.usual, 7):
+            self.refusing = True
+            self.usual /= 2  # some of what seemed usual was this limit drawing near
+        if self.refusing:
+            # Only just after slowing down can we be sure that the 503s are not our doing.
+            self.excess, self.learning = 0.0, LONG_MEMORY
+        return self.refusing
 
     def futile(self) -> bool:
-        """Count one more attempt to cure them. After too many they are an outage or bad pages."""
+        """Count one more attempt at a cure. After too many, it is an outage or bad pages."""
         self.uncured += 1
         if self.uncured <= FUTILE_AFTER:
             return False
-        self.refusing, self.excess, self.uncured, self.excused = False, 0.0, 0, EXCUSED_FOR
+        self.refusing, self.uncured, self.excused = False, 0, EXCUSED_FOR
         return True
 
-    def _count(self, failed: int) -> None:
+    def _count(self, failed: bool) -> None:
         if self.excused:
             self.excused -= 1
             return
-        self.recent += (failed - self.recent) / 32
         by_chance = min(0.04 + 2.5 * self.usual, MOST_STRAYS)
-        alarm = min(3 + 60 * self.usual, 7)
-        self.excess = min(max(0.0, self.excess + failed - by_chance), alarm + 1)
-        self.refusing = self.excess > alarm or (self.refusing and bool(failed))
-        if self.refusing:
-            self.learning = MEMORY
-        elif self.learning:
+        self.excess = max(0.0, self.excess + failed - by_chance)
+        self.recent += (failed - self.recent) / SHORT_MEMORY
+        if self.learning and not self.refusing:
             self.learning -= 1
-            self.usual += (failed - self.usual) / MEMORY
+            self.usual += (failed - self.usual) / LONG_MEMORY

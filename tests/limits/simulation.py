@@ -1,0 +1,195 @@
+"""A crawl of a modelled site on a simulated clock, with late timers and a jittery network."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from crawler.limits.headers import Quota
+from crawler.limits.limiter import Limiter, Outcome
+
+TIMER_GRAIN = 0.001
+START_UP = 0.6  # seconds before a process sends its first request; counted against the share
+
+
+@dataclass(frozen=True)
+class Site:
+    latency: float = 0.1  # mean seconds of work for a page
+    network: float = 0.0005  # seconds each way
+    pages: str = "even"  # or "uneven" (a fifth take 16 times the rest) or "lognormal"
+    cap: float = math.inf  # open requests
+    rate: float = math.inf  # requests a second, by a token bucket unless `window` is set
+    burst: float = 20
+    window: float = 0.0
+    announces: bool = False  # a window's quota, in headers
+    capacity: float = math.inf  # pages a second; the rest queue up
+    retry_after: float = 0.0  # with a window, any value stands for the time until it ends
+    refusal: Outcome = Outcome.REFUSED
+    strays: float = 0.0  # share of answers that are a 503 for no reason
+
+    def bound(self, ceiling: int) -> float:
+        """The most pages a second that any crawler could get."""
+        by_ceiling = ceiling / (self.latency + 2 * self.network)
+        limits = by_ceiling, self.cap / self.latency, self.rate, self.capacity
+        return min(limits) * (1 - self.strays)
+
+
+@dataclass
+class Answer:
+    outcome: Outcome
+    seconds: float = 0.0
+    wait: float | None = None
+    quota: Quota | None = None
+
+
+class Server:
+    def __init__(self, site: Site, rng: random.Random) -> None:
+        self.site, self.rng = site, rng
+        self.busy_until: list[float] = []
+        self.tokens, self.refilled = site.burst, 0.0
+        self.window_ends = rng.random() * site.window
+        self.used = 0
+        self.free_at = 0.0
+
+    def answer(self, now: float) -> Answer:
+        site = self.site
+        while self.busy_until and self.busy_until[0] <= now:
+            heapq.heappop(self.busy_until)
+        if len(self.busy_until) >= site.cap or not self.within_rate(now):
+            wait = math.ceil(self.window_ends - now) if site.window else site.retry_after
+            return Answer(site.refusal, wait=wait if site.retry_after else None)
+        turn = max(now, self.free_at)
+        self.free_at = turn + 1 / site.capacity
+        seconds = turn - now + self.work()
+        heapq.heappush(self.busy_until, now + seconds)
+        answer = Answer(Outcome.UNAVAILABLE if self.rng.random() < site.strays else Outcome.OK)
+        answer.seconds = seconds
+        if site.announces:
+            answer.quota = Quota(
+                int(site.rate * site.window) - self.used, math.ceil(self.window_ends - now)
+            )
+        return answer
+
+    def within_rate(self, now: float) -> bool:
+        site = self.site
+        if site.rate == math.inf:
+            return True
+        if site.window:
+            while now >= self.window_ends:
+                self.window_ends, self.used = self.window_ends + site.window, 0
+            self.used += 1
+            return self.used <= site.rate * site.window
+        self.tokens = min(site.burst, self.tokens + (now - self.refilled) * site.rate)
+        self.refilled = now
+        if self.tokens < 1:
+            return False
+        self.tokens -= 1
+        return True
+
+    def work(self) -> float:
+        if self.site.pages == "uneven":
+            return self.site.latency * (4 if self.rng.random() < 0.2 else 0.25)
+        if self.site.pages == "lognormal":
+            return self.site.latency * self.rng.lognormvariate(-0.32, 0.8)  # the mean is 1
+        return self.site.latency * self.rng.uniform(0.99, 1.01)
+
+
+@dataclass
+class Result:
+    pages: int = 0
+    refusals: list[float] = field(default_factory=list)  # their times
+    seconds: float = 0.0
+    possible: float = 0.0  # pages that the bound allowed in that time
+    waited: float = 0.0
+    trace: list[tuple[float, float]] = field(default_factory=list)  # time and limit at each page
+
+    @property
+    def share(self) -> float:
+        return self.pages / self.possible
+
+    @property
+    def refused(self) -> float:
+        return len(self.refusals) / self.pages
+
+    @property
+    def latency(self) -> float:
+        return self.waited / self.pages
+
+
+@dataclass(frozen=True)
+class Course:
+    site: Site
+    pages: int = 6000
+    ceiling: int = 500
+    workers: int = 1
+    # From this many seconds on, these fields of the site have these values.
+    changes: tuple[tuple[float, dict[str, float]], ...] = ()
+
+    def run(self, seed: int) -> Result:
+        return Crawl(self, seed).run()
+
+
+class Crawl:
+    def __init__(self, course: Course, seed: int) -> None:
+        self.course, self.rng = course, random.Random(seed)
+        self.server = Server(course.site, self.rng)
+        self.limiters = [Limiter(course.ceiling // course.workers) for _ in range(course.workers)]
+        self.timers = dict.fromkeys(self.limiters, math.inf)
+        self.events: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
+        self.order = itertools.count()
+        self.now, self.queued, self.result = 0.0, course.pages, Result()
+
+    def run(self) -> Result:
+        for limiter in self.limiters:
+            self.at(START_UP + self.rng.random() * 0.01, self.send, limiter)
+        for moment, fields in self.course.changes:
+            self.at(moment, self.change, fields)
+        while self.result.pages < self.course.pages:
+            self.now, _, action, arguments = heapq.heappop(self.events)
+            action(*arguments)
+        self.change({})
+        return self.result
+
+    def at(self, moment: float, action: Callable[..., None], *arguments: object) -> None:
+        heapq.heappush(self.events, (moment, next(self.order), action, arguments))
+
+    def travel(self) -> float:
+        return self.server.site.network * self.rng.uniform(0.95, 1.05) + self.rng.random() * 0.0005
+
+    def change(self, fields: dict[str, float]) -> None:
+        result, site = self.result, self.server.site
+        result.possible += (self.now - result.seconds) * site.bound(self.course.ceiling)
+        result.seconds, self.server.site = self.now, replace(site, **fields)
+
+    def send(self, limiter: Limiter) -> None:
+        while self.queued and (ready := limiter.ready_at()) <= self.now:
+            self.queued -= 1
+            limiter.start(self.now)
+            self.at(self.now + self.travel(), self.arrive, limiter, self.now)
+        if self.queued and ready < math.inf:
+            tick = (math.floor(ready / TIMER_GRAIN) + 1) * TIMER_GRAIN
+            if not self.now < self.timers[limiter] <= tick + TIMER_GRAIN:
+                self.timers[limiter] = tick + self.rng.random() * TIMER_GRAIN / 2
+                self.at(self.timers[limiter], self.send, limiter)
+
+    def arrive(self, limiter: Limiter, sent: float) -> None:
+        answer = self.server.answer(self.now)
+        self.at(self.now + answer.seconds + self.travel(), self.receive, limiter, sent, answer)
+
+    def receive(self, limiter: Limiter, sent: float, answer: Answer) -> None:
+        limiter.finish(self.now, sent, answer.outcome, wait=answer.wait, lag=TIMER_GRAIN)
+        if answer.quota:
+            limiter.quota(self.now, answer.quota)
+        if answer.outcome is Outcome.OK:
+            self.result.pages += 1
+            self.result.waited += answer.seconds
+            self.result.trace.append((self.now, limiter.limit))
+        else:
+            self.queued += 1
+            if not answer.seconds:
+                self.result.refusals.append(self.now)
+        self.send(limiter)

@@ -1,0 +1,67 @@
+"""Finding users' classes by name, and saying where their code went wrong."""
+
+import sysconfig
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from crawler.errors import Failure, UsageError, suggestion
+
+_LIBRARIES = (
+    str(Path(__file__).parent) + "/",
+    *(sysconfig.get_path(name) + "/" for name in ("stdlib", "purelib", "platlib")),
+    "<frozen",
+)
+
+
+def is_users(filename: str) -> bool:
+    return filename.startswith(("/", "<")) and not filename.startswith(_LIBRARIES)
+
+
+def place_of(error: BaseException) -> str:
+    """The file and line of the innermost user code that the error passed through, or nothing."""
+    if isinstance(error, SyntaxError) and error.filename and is_users(error.filename):
+        return f"{Path(error.filename).name}:{error.lineno}"
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    places = ((frame.f_code.co_filename, line) for frame, line in frames)
+    return next((f"{Path(file).name}:{line}" for file, line in places if is_users(file)), "")
+
+
+def one_line(error: BaseException) -> str:
+    place = place_of(error)
+    return f"{type(error).__name__}{place and ' in ' + place}: {error}"
+
+
+def failure_from(error: BaseException) -> Failure:
+    """The loss that an exception causes. The same fault on many pages has the same cause."""
+    if isinstance(error, Failure):
+        return Failure(error.cause, error.detail)
+    place = place_of(error)
+    summary = traceback.TracebackException.from_exception(error)
+    while place and len(summary.stack) > 1 and not is_users(summary.stack[0].filename):
+        del summary.stack[0]
+    return Failure(f"{type(error).__name__}{place and ' in ' + place}", "".join(summary.format()))
+
+
+def load(name: str, setting: str) -> Any:
+    """What a setting such as "pipelines.prices.Clean" names."""
+    module_name, _, attribute = name.replace(":", ".").rpartition(".")
+    if not module_name:
+        raise UsageError(f"{setting}: write {name!r} in full, as folder.module.Name.")
+    try:
+        module = import_module(module_name)
+    except Exception as error:
+        raise UsageError(f"{setting}: cannot import {name}. {one_line(error)}") from None
+    if not hasattr(module, attribute):
+        hint = suggestion(attribute, dir(module))
+        raise UsageError(f"{setting}: {module_name} has no {attribute}.{hint}")
+    return getattr(module, attribute)
+
+
+def create(name: str, setting: str) -> Any:
+    kind = load(name, setting)
+    try:
+        return kind() if isinstance(kind, type) else kind
+    except Exception as error:
+        raise UsageError(f"{setting}: cannot create {name}. {one_line(error)}") from None

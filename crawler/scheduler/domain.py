@@ -1,0 +1,138 @@
+"""One budget: the head of its queue, its limiter and its health. The rest is in the store."""
+
+import json
+import math
+from asyncio import Future
+
+from crawler.limits.health import Health, State
+from crawler.limits.limiter import Limiter
+from crawler.limits.shares import DIVISIBLE_INTERVAL, Ask
+from crawler.scheduler.ticket import Ticket
+from crawler.settings import DomainSettings
+
+NOTHING = -math.inf
+_HEAD_BYTES = 2_000_000
+
+
+class Domain:
+    def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
+        self.name, self.rule = name, rule
+        self.limiter = Limiter(share, rule.interval, rule.adaptive)
+        self.health = Health(rule.patience)
+        self.head: list[tuple[float, int, Ticket]] = []  # a heap
+        self.stored = NOTHING  # no request in the store has a higher priority
+        self.tickets = 0  # in memory, wherever they are
+        self.parked = 0
+        self.heft = _HEAD_BYTES // 32  # bytes in a stored request, until some have been seen
+        self.doubts: list[tuple[Future[bool], float, bool]] = []
+        self.crawl_delay = 0.0
+        self.robots_read = not rule.robots
+        self.restored = False  # whether its note has come from the store
+        self.answers = self.errors = 0
+        self.progress_at = self.last_start = -math.inf
+        self.filed: tuple[float, int, Domain] | None = None  # its entry in the scheduler's heaps
+        self.snoozed = False
+
+    @property
+    def interval(self) -> float:
+        return max(self.rule.interval, self.crawl_delay)
+
+    def set_share(self, slots: int) -> None:
+        self.limiter.ceiling = slots
+        self.limiter.interval = self.interval * self.rule.concurrency / (slots or self.rule.concurrency)
+
+    def obey_crawl_delay(self, seconds: float) -> None:
+        self.robots_read = True
+        if seconds > self.crawl_delay:
+            self.crawl_delay = seconds
+            self.set_share(self.limiter.ceiling)
+
+    def next_rank(self) -> float | None:
+        """The rank of what would be sent next, or None if there is nothing."""
+        if not self.restored:
+            return None
+        if self.health.state is State.CHECKING:
+            return -math.inf
+        # If the store has something better, wait the moment that it takes to come.
+        return self.head[0][0] if self.head and self.head[0][0] <= -self.stored else None
+
+    def ready_at(self) -> float:
+        if self.health.state is State.GIVEN_UP:
+            return -math.inf  # its requests end without being sent
+        return max(self.limiter.ready_at(), self.health.probe_at)
+
+    @property
+    def head_size(self) -> int:
+        """Enough to keep the domain busy between two visits to the store."""
+        return max(4, min(max(32, 8 * self.limiter.ceiling), 2000, _HEAD_BYTES // self.heft))
+
+    def is_short(self, priority: float) -> bool:
+        """Whether a request of this priority in the store should be fetched from there now."""
+        if priority == NOTHING or not self.limiter.ceiling:
+            return False
+        if (len(self.head) + self.parked) * 2 < self.head_size:
+            return True
+        return bool(self.head) and -priority < self.head[0][0]
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.tickets and self.stored == NOTHING
+
+    def settle_doubts(self, now: float) -> None:
+        """Tell those who wait whether their failures were the site's fault."""
+        nothing_to_send = not (self.head or self.limiter.open) and self.stored == NOTHING
+        doubts, self.doubts = self.doubts, []
+        for doubt in doubts:
+            future, sent, insists = doubt
+            verdict = self.health.site_at_fault(sent)
+            if verdict is None and nothing_to_send and self.health.state is State.WELL:
+                if insists:
+                    self.health.check(now)
+                else:
+                    verdict = False
+            if verdict is None:
+                self.doubts.append(doubt)
+            elif not future.done():
+                future.set_result(verdict)
+
+    def ask(self) -> Ask:
+        return Ask(
+            budget=self.rule.concurrency,
+            in_use=max(self.limiter.ceiling, self.limiter.open),
+            divisible=self.robots_read and self.interval <= DIVISIBLE_INTERVAL,
+            urgent=self.next_rank() == -math.inf,
+        )
+
+    def note(self, wall_offset: float) -> str:
+        """What a later run, or another worker, needs to know."""
+        limiter, canary = self.limiter, self.health.canary
+        quiet_until = limiter.paused_until
+        if self.interval > DIVISIBLE_INTERVAL:
+            quiet_until = max(quiet_until, self.last_start + self.interval)
+        return json.dumps(
+            {
+                "learnt": limiter.learnt(),
+                "quiet_until": max(0, quiet_until + wall_offset),
+                "canary": canary[0] if canary and not canary[1] else None,
+            }
+        )
+
+    def restore(self, note: str, wall_offset: float) -> None:
+        fields = json.loads(note)
+        self.limiter.pause(fields["quiet_until"] - wall_offset)
+        if not self.restored:
+            self.limiter.restore(fields["learnt"])
+            if fields["canary"]:
+                self.health.answered, self.health.canary = True, (fields["canary"], None)
+
+    def held_by(self, now: float) -> str:
+        if self.health.state is not State.WELL:
+            trouble = "a likely block" if self.health.blocked else "an outage"
+            return "given up" if self.health.state is State.GIVEN_UP else trouble
+        if self.parked:
+            return "robots.txt or login"
+        if not self.head:
+            return "retries" if self.tickets > self.limiter.open and self.errors else ""
+        reason = self.limiter.held_by(now)
+        by_robots = reason == "your rate" and self.crawl_delay > self.rule.interval
+        return "Crawl-delay" if by_robots else reason

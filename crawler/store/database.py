@@ -1,0 +1,36 @@
+"""The little that differs between databases."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+Row = Sequence[Any]
+
+
+class LeaseLost(Exception):
+    """This worker's requests may be another's by now. It must drop them all and join anew."""
+
+
+class Database(Protocol):
+    """SQL is written with `?` for parameters, and `{now}` for the database's clock."""
+
+    types: dict[str, str]  # what {id} and {json} stand for in the schema
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Writers of one job take turns, so ids have no gaps and nothing deadlocks."""
+
+    def execute(self, sql: str, *parameters: Any) -> int:
+        """Returns the number of rows changed."""
+
+    def select(self, columns: str, rest: str, *parameters: Any) -> list[Row]:
+        """Rows of `SELECT columns rest`, in order. Columns are separated by semicolons."""
+
+    def unpack(self, columns: str) -> str:
+        """A subquery that reads one parameter, a JSON list of rows, as a table.
+
+        `columns` is such as "id BIGINT, url TEXT". This makes a batch one statement.
+        """
+
+    def has_tables(self) -> bool: ...
+
+    def close(self) -> None: ...

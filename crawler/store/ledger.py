@@ -1,0 +1,112 @@
+"""What has happened since the last commit. Many pages go to the store in one transaction."""
+
+import asyncio
+from collections.abc import Callable, Collection
+
+from crawler.store.changes import Changes, Found, Item, Landing, Moved, News, Pages
+
+MOST_ROWS = 10_000
+MOST_BYTES = 8_000_000
+_RECENT_KEYS = 50_000
+
+
+class Seen:
+    """Keys that are known to be in the store, so that a repeated link costs one look-up.
+
+    Two generations make it bounded. Only the event loop adds; any thread may look.
+    """
+
+    def __init__(self) -> None:
+        self.recent: set[str] = set()
+        self.older: set[str] = set()
+
+    def add(self, keys: Collection[str]) -> None:
+        if len(self.recent) > _RECENT_KEYS:
+            self.older, self.recent = self.recent, set()
+        self.recent.update(keys)
+
+
+class Ledger:
+    def __init__(self, is_awaited_work: Callable[[str, int], bool]) -> None:
+        self.changes = Changes()
+        self.seen = Seen()
+        self.urgent = asyncio.Event()  # set when a commit should not wait for its time
+        self.held: Pages | None = None  # pages that wait for the spider's state to be copied
+        self._is_awaited_work = is_awaited_work
+        self._committed: list[asyncio.Future[News]] = []
+        self._bytes = self._held_bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        rows = len(self.changes.found) + len(self.changes.pages.items) + len(self.changes.spills)
+        rows += len(self.held.ended) + len(self.held.items) if self.held else 0
+        return rows > MOST_ROWS or self._bytes + self._held_bytes > MOST_BYTES
+
+    @property
+    def pages(self) -> Pages:
+        """Where finished pages go."""
+        return self.held or self.changes.pages
+
+    def add_found(self, found: dict[str, Found]) -> None:
+        self.seen.add(found)
+        self.changes.found += found.values()
+        for row in found.values():
+            self._bytes += len(row.recipe or "")
+            if row.domain is not None and not row.cause:
+                self._add_work(row.domain, row.priority)
+
+    def add_items(self, items: list[Item], *, spill: bool = False) -> None:
+        size = sum(len(item[2]) for item in items)
+        if self.held and not spill:
+            self._held_bytes += size
+        else:
+            self._bytes += size
+        (self.changes.spills if spill else self.pages.items).extend(items)
+
+    def move(self, moved: Moved, priority: int) -> None:
+        self.changes.moved[moved.id] = moved
+        if moved.state == "queued":
+            self._add_work(moved.domain, priority)
+
+    def void_spills(self, request: int) -> None:
+        self.changes.spills = [spill for spill in self.changes.spills if spill[0] != request]
+        self.changes.unspilled.append(request)
+
+    def note(self, kind: str, name: str, value: str | None) -> None:
+        self.changes.notes[kind, name] = value
+
+    def tally(self, name: str, n: int = 1) -> None:
+        self.changes.counts["tally", name] += n
+
+    def hold_pages(self) -> None:
+        self.held = self.held or Pages()
+
+    def release_pages(self, state: str) -> None:
+        """Let the held pages commit, together with the state that reflects them."""
+        self.changes.pages.extend(self.held or Pages())
+        self.note("state", "", state)
+        self.held, self._bytes, self._held_bytes = Pages(), self._bytes + self._held_bytes, 0
+        self.urgent.set()
+
+    async def is_duplicate(self, landing: Landing) -> bool:
+        self.changes.landings.append(landing)
+        return landing.id in (await self.commit()).duplicates
+
+    def commit(self) -> asyncio.Future[News]:
+        """Done once everything so far, but for held pages, is durable."""
+        self._committed.append(asyncio.get_running_loop().create_future())
+        self.urgent.set()
+        return self._committed[-1]
+
+    def take(self) -> tuple[Changes, list[asyncio.Future[News]]]:
+        taken = self.changes, self._committed
+        self.changes, self._committed, self._bytes = Changes(), [], 0
+        self.urgent.clear()
+        return taken
+
+    def _add_work(self, domain: str, priority: int) -> None:
+        work = self.changes.work
+        if domain not in work or priority > work[domain]:
+            work[domain] = priority
+            if self._is_awaited_work(domain, priority):
+                self.urgent.set()

@@ -1,0 +1,249 @@
+"""One worker's dealings with the store: it commits what it has done and leases what is next."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from crawler.limits.shares import Ask, Holding, grant
+from crawler.store.changes import Changes, Found, Item, Landing, News, Pages
+from crawler.store.database import LeaseLost, Row
+from crawler.store.store import Store, pack
+
+LEASE = 20.0  # seconds of silence after which a worker is taken for dead
+_MOST_FIELDS = 200  # item fields whose use is counted
+_EMPTY: tuple[object, ...] = (None, "", [], {})
+
+
+class Worker:
+    def __init__(self, store: Store, token: int, shared: bool, limit: int | None = None) -> None:
+        self.store, self.token = store, token
+        self._database = store.database
+        self._shared, self._limit = shared, limit
+        self._tick = 0
+        self._fields: set[str] = set()
+
+    def join(self) -> dict[str, int]:
+        """Returns the domains that have work, with the best priority of each."""
+        with self._database.transaction():
+            self._database.execute("INSERT INTO workers VALUES (?, {now}, NULL)", self.token)
+            self._tick = self.store.tick()
+        rows = self._database.select(
+            "domain; MAX(priority)", "FROM requests WHERE state = 'queued' GROUP BY domain"
+        )
+        return {domain: best for domain, best in rows}  # noqa: C416
+
+    def leave(self) -> None:
+        with self._database.transaction():
+            self.store.dismiss(self.token)
+
+    def exchange(self, changes: Changes) -> News:
+        with self._database.transaction():
+            statuses = self._check_in(changes.status)
+            self._add(changes.found, changes.counts)
+            self._update(changes)
+            closing = self._publish(changes.pages, changes.counts)
+            self.store.count(changes.counts)
+            if self._shared:
+                changes.notes |= {("work", name): str(best) for name, best in changes.work.items()}
+            notes = self._notes_from_others() if self._shared else []
+            self.store.set_notes(changes.notes, self.token)
+            return News(
+                totals=self.store.totals(),
+                closing=closing,
+                leased=self._lease(changes.wants),
+                duplicates={each.id for each in changes.landings if not self._claim(each)},
+                shares=self._negotiate(changes.asks),
+                notes=notes,
+                statuses=statuses,
+            )
+
+    def claim_login(self, stale: int) -> dict[str, Any] | None:
+        """The job's login, if it is newer than `stale` or in another's hands. None: log in."""
+        with self._database.transaction():
+            login: dict[str, Any] = json.loads(self.store.note("login", "") or '{"number": 0}')
+            if login["number"] > stale or login.get("by") in self.store.live_workers(LEASE):
+                return login
+            self.store.set_notes({("login", ""): json.dumps(login | {"by": self.token})})
+            return None
+
+    def _check_in(self, status: str | None) -> list[str]:
+        if not self._database.execute(
+            "UPDATE workers SET seen = {now}, status = COALESCE(?, status) WHERE id = ?",
+            status,
+            self.token,
+        ):
+            raise LeaseLost("this worker was silent for so long that its requests went to others")
+        if not self._shared:
+            return []
+        others = self._database.select(
+            "id; {now} - seen; status", "FROM workers WHERE id <> ?", self.token
+        )
+        for worker, silence, _ in others:
+            if silence > LEASE:
+                self.store.dismiss(worker)
+        return [status for _, _, status in others if status]
+
+    def _add(self, found: Sequence[Found], counts: Counter[tuple[str, str]]) -> None:
+        groups: dict[tuple[str, str], list[Found]] = defaultdict(list)
+        for row in found:
+            groups[(row.state, row.cause) if row.cause else ("open", "")].append(row)
+        for group, rows in groups.items():
+            added = self.store.insert(
+                "requests",
+                "key TEXT, url TEXT, domain TEXT, priority BIGINT, depth INTEGER, parent BIGINT, "
+                "recipe TEXT, state TEXT, cause TEXT, detail TEXT",
+                rows,
+                "ON CONFLICT (key) DO NOTHING",
+            )
+            counts[group] += added
+            counts["tally", "duplicates"] += len(rows) - added
+
+    def _update(self, changes: Changes) -> None:
+        run, unpack = self._database.execute, self._database.unpack
+        for request in changes.unspilled:
+            run("DELETE FROM spills WHERE request = ?", request)
+        self.store.insert("spills", "request BIGINT, domain TEXT, data TEXT", changes.spills)
+        if changes.moved:
+            run(
+                "UPDATE requests SET state = new.state, domain = new.domain, trail = new.trail, "
+                "worker = CASE WHEN new.state <> 'queued' THEN worker END "
+                f"FROM {unpack('id BIGINT, state TEXT, domain TEXT, trail TEXT')} AS new "
+                "WHERE requests.id = new.id",
+                pack(changes.moved.values()),
+            )
+        if ended := changes.pages.ended:
+            columns = "id BIGINT, state TEXT, trail TEXT, landed TEXT, cause TEXT, detail TEXT"
+            run(
+                "UPDATE requests SET worker = NULL, state = new.state, trail = new.trail, "
+                "landed = new.landed, cause = new.cause, detail = new.detail "
+                f"FROM {unpack(columns)} AS new WHERE requests.id = new.id",
+                pack(ended),
+            )
+            changes.counts.update((row.state, row.cause or "") for row in ended)
+            changes.counts["open", ""] -= len(ended)
+
+    def _publish(self, pages: Pages, counts: Counter[tuple[str, str]]) -> bool:
+        """Append the pages' items to the log. Returns whether the job is closing."""
+        self.store.reject(pages.rejects)
+        for request in pages.spilled:
+            while rows := self._database.select(
+                "id; domain; data", "FROM spills WHERE request = ? ORDER BY id LIMIT 1000", request
+            ):
+                self._log([(request, domain, data) for _, domain, data in rows], counts)
+                self._database.execute(
+                    "DELETE FROM spills WHERE request = ? AND id <= ?", request, rows[-1][0]
+                )
+        if pages.items:
+            self._log(pages.items, counts)
+        closing = pages.closing
+        if self._limit is not None and self._logged() >= self._limit:
+            closing = closing or ("--limit", False)
+        if closing:
+            self.store.set_facts({"closing": closing})
+        return self.store.fact("closing") is not None
+
+    def _logged(self) -> int:
+        return int(self._database.select("COALESCE(MAX(id), 0)", "FROM items")[0][0])
+
+    def _log(self, items: list[Item], counts: Counter[tuple[str, str]]) -> None:
+        last = self._logged()
+        if self._limit is not None:
+            items = items[: max(0, self._limit - last)]
+        rows = [(n, request, data) for n, (request, _, data) in enumerate(items, last + 1)]
+        columns = f"id BIGINT, request BIGINT, data {self._database.types['json']}"
+        self.store.insert("items", columns, rows)
+        counts["items", ""] += len(items)
+        counts.update(("domain", domain) for _, domain, _ in items)
+        self._count_fields(json.loads(f"[{','.join(item[2] for item in items)}]"), counts)
+
+    def _count_fields(self, items: list[dict[str, Any]], counts: Counter[tuple[str, str]]) -> None:
+        present = Counter(name for item in items for name in item)
+        empty = Counter(name for item in items for name, value in item.items() if value in _EMPTY)
+        for name, n in present.items():
+            if name in self._fields or (len(self._fields) < _MOST_FIELDS and name.isprintable()):
+                self._fields.add(name)
+                counts["filled", name[:200]] += n - empty[name]
+                counts["empty", name[:200]] += empty[name]
+
+    def _lease(self, wants: Mapping[str, int]) -> dict[str, tuple[str | None, list[Row]]]:
+        if not wants:
+            return {}
+        select, unpack = self._database.select, self._database.unpack
+        leased = {
+            domain: select(
+                "id; url; recipe; priority; depth; "
+                "(SELECT COALESCE(landed, url) FROM requests WHERE id = r.parent AND r.depth > 0); "
+                "trail",
+                "FROM requests AS r WHERE state = 'queued' AND domain = ? "
+                "ORDER BY priority DESC, id LIMIT ?",
+                domain,
+                count,
+            )
+            if count
+            else []
+            for domain, count in wants.items()
+        }
+        self._database.execute(
+            "UPDATE requests SET state = 'leased', worker = ? "
+            f"FROM {unpack('id BIGINT')} AS new WHERE requests.id = new.id",
+            self.token,
+            pack([row[:1] for rows in leased.values() for row in rows]),
+        )
+        rows = select(
+            "new.name; (SELECT value FROM notes WHERE kind = 'domain' AND name = new.name)",
+            f"FROM {unpack('name TEXT')} AS new",
+            pack([(domain,) for domain in wants]),
+        )
+        return {domain: (note, leased[domain]) for domain, note in rows}
+
+    def _claim(self, landing: Landing) -> bool:
+        rows = self._database.select(
+            "CASE WHEN state = 'alias' THEN parent ELSE id END; recipe; state",
+            "FROM requests WHERE key = ?",
+            landing.key,
+        )
+        if not rows:
+            columns = "parent BIGINT, key TEXT, url TEXT, recipe TEXT, state TEXT"
+            self.store.insert("requests", columns, [(*landing, "alias")])
+            return True
+        [(owner, recipe, state)] = rows
+        return owner == landing.id or state == "skipped" or _use(recipe) != _use(landing.recipe)
+
+    def _negotiate(self, asks: Mapping[str, Ask | None]) -> dict[str, int]:
+        if not asks:
+            return {}
+        names = pack([(domain,) for domain in asks])
+        asked = f"domain IN (SELECT name FROM {self._database.unpack('name TEXT')} AS new)"
+        holdings: dict[str, list[Holding]] = defaultdict(list)
+        for domain, *holding in self._database.select(
+            "domain; worker; slots; divisible; urgent", f"FROM shares WHERE {asked}", names
+        ):
+            holdings[domain].append(Holding(*holding))
+        granted, rows = {}, []
+        for domain, ask in asks.items():
+            if ask is not None:
+                slots = granted[domain] = grant(self.token, ask, holdings[domain])
+                held = max(slots, ask.in_use)
+                rows.append((domain, self.token, held, int(ask.divisible), int(ask.urgent)))
+        self._database.execute(f"DELETE FROM shares WHERE worker = ? AND {asked}", self.token, names)
+        columns = "domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER"
+        self.store.insert("shares", columns, rows)
+        return granted
+
+    def _notes_from_others(self) -> list[Row]:
+        rows = self._database.select(
+            "kind; name; value; tick",
+            "FROM notes WHERE tick > ? AND worker <> ? AND kind IN ('work', 'domain', 'cookie') "
+            "ORDER BY tick",
+            self._tick,
+            self.token,
+        )
+        self._tick = self.store.tick()
+        return [row[:3] for row in rows]
+
+
+def _use(recipe: str | None) -> tuple[Any, Any]:
+    """What is done with the page."""
+    fields = json.loads(recipe or "{}")
+    return fields.get("callback", "parse"), fields.get("cb_kwargs")

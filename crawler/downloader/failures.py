@@ -1,0 +1,58 @@
+"""From a transport's exception to a cause that a person can act on."""
+
+import errno
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+
+import aiohttp
+import httpx
+
+from crawler.errors import Failure, NetworkError
+
+TIMED_OUT = "timed out"
+BAD_CERTIFICATE = "certificate not trusted (see `verify`)"
+
+
+class ProxyFailure(NetworkError):
+    """The proxy failed, which says nothing about the site."""
+
+
+def explain(error: Exception, proxied: bool) -> Failure:
+    causes = list(_chain(error))
+    detail = str(error) or next((str(cause) for cause in causes if str(cause)), "")
+    if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | ValueError):
+        return Failure("the request cannot be sent", type(error).__name__)  # it may quote a header
+    if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
+        return NetworkError(BAD_CERTIFICATE, detail, sent=False)
+    if isinstance(error, httpx.ProxyError):
+        if re.match(r"5\d\d\b|Proxy Server could not connect", detail):
+            return NetworkError("the proxy cannot reach the site", detail, sent=False)
+        return ProxyFailure("refused", detail, sent=False)
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        if any(isinstance(cause, ssl.SSLError) for cause in causes):
+            return NetworkError("TLS handshake failed", detail, sent=False)
+        kind = ProxyFailure if proxied else NetworkError
+        return kind(_why_no_connection(causes), detail, sent=False)
+    if isinstance(error, TimeoutError | httpx.TimeoutException):
+        return NetworkError(TIMED_OUT)
+    return NetworkError("connection dropped or answer garbled", detail or type(error).__name__)
+
+
+def _why_no_connection(causes: list[BaseException]) -> str:
+    for cause in causes:
+        if isinstance(cause, socket.gaierror | aiohttp.ClientConnectorDNSError):
+            return "name not found"
+        if isinstance(cause, httpx.ConnectTimeout):
+            return "timed out connecting"
+        if getattr(cause, "errno", None) == errno.ECONNREFUSED:
+            return "connection refused"
+    return "cannot connect"
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        first = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
+        error = first or error.__cause__ or error.__context__

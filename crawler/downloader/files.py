@@ -1,0 +1,137 @@
+"""Downloads saved to disk. A file appears only when whole, inside the folder, under a name that no
+other URL has. `.sources/` in the folder records whose each name is, from one job to the next."""
+
+import asyncio
+import hashlib
+import os
+import re
+import time
+import uuid
+from collections.abc import AsyncIterator
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+import aiofiles
+
+from crawler.errors import CannotContinue, Failure
+from crawler.http import urls
+from crawler.http.response import SavedFile
+
+_WRITE_SIZE = 2**18
+_LONGEST_NAME = 200  # bytes; file systems take 255
+
+
+class Files:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sources = folder / ".sources"
+        self._swept = False
+
+    def name(self, save_to: str, url: str) -> PurePosixPath:
+        """The path within the folder. One that ends in a slash takes its name from the URL."""
+        text = save_to.replace("\\", "/").removeprefix(f"{self._folder}/")
+        if text.endswith("/") or not text:
+            last = unquote(urlsplit(url).path.rpartition("/")[2])
+            text += re.sub(r"[/\\]", "_", last).lstrip(".") or "index"
+        path = PurePosixPath(text)
+        if path.is_absolute() or ".." in path.parts or not path.parts:
+            raise Failure("save_to leaves the `files` folder", save_to)
+        return PurePosixPath(*map(_tidy, path.parts))
+
+    async def save(self, name: PurePosixPath, url: str, body: AsyncIterator[bytes]) -> SavedFile:
+        part = self._sources / f"{uuid.uuid4().hex}.part"
+        digest, size, buffer = hashlib.sha256(), 0, bytearray()
+        try:
+            await asyncio.to_thread(self._prepare)
+            async with aiofiles.open(part, "wb") as file:
+                async for piece in body:
+                    digest.update(piece)
+                    size += len(piece)
+                    buffer += piece
+                    if len(buffer) >= _WRITE_SIZE:
+                        await file.write(buffer)
+                        buffer = bytearray()
+                await file.write(buffer)
+            path = await asyncio.to_thread(self._put_in_place, part, name, url)
+        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+            raise Failure("save_to is in the way of another file", str(error)) from None
+        except OSError as error:
+            raise CannotContinue(f"Cannot write in {self._folder}: {error.strerror}.") from error
+        finally:
+            if os.path.exists(part):
+                part.unlink()
+        return SavedFile(path, size, digest.hexdigest())
+
+    def find(self, name: PurePosixPath, url: str) -> SavedFile | None:
+        """This URL's file, if an earlier request has saved it. Blocks."""
+        for candidate in _candidates(name, url):
+            path, record = self._folder / candidate, self._record(candidate)
+            if path.is_file() and record.exists() and record.read_text() == _source(url):
+                with path.open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256")
+                return SavedFile(path, path.stat().st_size, digest.hexdigest())
+        return None
+
+    def relative(self, file: SavedFile) -> str:
+        return str(file.path.relative_to(self._folder))
+
+    def _prepare(self) -> None:
+        self._sources.mkdir(parents=True, exist_ok=True)
+        if not self._swept:
+            self._swept = True
+            for part in self._sources.glob("*.part"):  # left by a crash
+                if part.stat().st_mtime < time.time() - 3600:
+                    part.unlink(missing_ok=True)
+
+    def _put_in_place(self, part: Path, name: PurePosixPath, url: str) -> Path:
+        plain, unique = _candidates(name, url)
+        if not self._claim(plain, url) and not self._claim(unique, url):
+            raise FileExistsError(str(name))
+        path = self._folder / (plain if self._claim(plain, url) else unique)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _sync(part)
+        part.replace(path)
+        _sync(path.parent)
+        return path
+
+    def _claim(self, name: PurePosixPath, url: str) -> bool:
+        record = self._record(name)
+        if not record.exists() and os.path.lexists(self._folder / name):
+            return False  # the user's own file
+        try:
+            with record.open("x") as file:
+                file.write(_source(url))
+        except FileExistsError:
+            return record.read_text() == _source(url)
+        return True
+
+    def _record(self, name: PurePosixPath) -> Path:
+        return self._sources / _digest(str(name).casefold())  # some file systems ignore case
+
+
+def _candidates(name: PurePosixPath, url: str) -> tuple[PurePosixPath, PurePosixPath]:
+    return name, name.with_stem(f"{name.stem}-{_source(url)[:12]}")
+
+
+def _tidy(part: str) -> str:
+    part = re.sub(r"^\.", "_", "".join(c if c.isprintable() else "_" for c in part))
+    if len(part.encode()) <= _LONGEST_NAME:
+        return part
+    suffix = PurePosixPath(part).suffix[:10]
+    return part.encode()[: _LONGEST_NAME - 40].decode(errors="ignore") + suffix
+
+
+def _source(url: str) -> str:
+    return _digest(urls.canonical(url))
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

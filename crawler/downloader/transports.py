@@ -1,0 +1,99 @@
+"""Which transport carries a request, given its domain's settings and its proxy."""
+
+import ssl
+from pathlib import Path
+
+import httpx
+
+from crawler import usercode
+from crawler.downloader.aiohttp_transport import AiohttpTransport, open_session
+from crawler.downloader.guard import Guard
+from crawler.downloader.httpx_transport import HttpxLanes, HttpxTransport
+from crawler.errors import Failure, UsageError
+from crawler.settings import DomainSettings, Settings
+
+_BUILT_IN = ("aiohttp", "httpx")
+_MOST_ROUTES = 10_000
+_Tls = tuple[bool | str, tuple[str, ...], bool]
+
+
+def check(settings: Settings) -> None:
+    """Raise UsageError now for what would fail on first use."""
+    for rule in settings.domains.values():
+        if rule.transport not in _BUILT_IN:
+            usercode.load(rule.transport, "transport")
+        if isinstance(rule.verify, str) or rule.client_cert:
+            _tls_context(settings.root, rule.verify, rule.client_cert)
+
+
+class Transports:
+    def __init__(self, settings: Settings, guard: Guard, most_sockets: int) -> None:
+        self._root = settings.root
+        self._direct = open_session(guard, most_sockets)
+        self._proxied = open_session(guard.resolver, most_sockets)  # a proxy may well be private
+        self._lanes = HttpxLanes()
+        self._routes: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
+        self._users_own: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
+        self._contexts: dict[_Tls, ssl.SSLContext] = {}
+
+    def get(self, rule: DomainSettings, proxy: str | None, utf8: bool) -> httpx.AsyncBaseTransport:
+        """`utf8` says whether the request's headers are: aiohttp can send no others."""
+        key = (id(rule), proxy, utf8)
+        if key not in self._routes:
+            if len(self._routes) > _MOST_ROUTES:
+                self._routes.clear()
+            self._routes[key] = self._create(rule, proxy, utf8)
+        return self._routes[key]
+
+    async def close(self) -> None:
+        await self._direct.close()
+        await self._proxied.close()
+        await self._lanes.aclose()
+        for transport in self._users_own.values():
+            await transport.aclose()
+
+    def _create(self, rule: DomainSettings, proxy: str | None, utf8: bool) -> httpx.AsyncBaseTransport:
+        if rule.transport not in _BUILT_IN:
+            key = (rule.transport, proxy)
+            if key not in self._users_own:
+                self._users_own[key] = _from_factory(rule.transport, proxy)
+            return self._users_own[key]
+        socks = proxy is not None and proxy.startswith("socks")
+        if rule.transport == "httpx" or rule.http2 or socks or not utf8:
+            return HttpxTransport(self._lanes, self._tls(rule), proxy, rule.http2)
+        # aiohttp has made the default context already, and a second would take 20 ms.
+        tls = True if rule.verify is True and not rule.client_cert else self._tls(rule)
+        return AiohttpTransport(self._proxied if proxy else self._direct, tls, proxy)
+
+    def _tls(self, rule: DomainSettings) -> ssl.SSLContext:
+        key = (rule.verify, rule.client_cert, rule.http2)  # httpx sets ALPN on the context
+        if key not in self._contexts:
+            self._contexts[key] = _tls_context(self._root, rule.verify, rule.client_cert)
+        return self._contexts[key]
+
+
+def _from_factory(name: str, proxy: str | None) -> httpx.AsyncBaseTransport:
+    factory = usercode.load(name, "transport")
+    try:
+        # One that takes no proxy fails here, and so can never go direct by mistake.
+        transport: httpx.AsyncBaseTransport = factory(proxy=proxy) if proxy else factory()
+    except Exception as error:
+        raise Failure(f"the transport {name} cannot be created", usercode.one_line(error)) from None
+    return transport
+
+
+def _tls_context(root: Path, verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    setting = "verify"
+    try:
+        if isinstance(verify, str):
+            context.load_verify_locations(root / Path(verify).expanduser())
+        elif not verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        setting = "client_cert"
+        if client_cert:
+            certificate, *key = (root / Path(name).expanduser() for name in client_cert)
+            context.load_cert_chain(certificate, key[0] if key else None, password="")
+    except OSError as error:
+        raise UsageError(f"{setting}: cannot read the PEM file: {error}") from None
+    return context

@@ -1,0 +1,28 @@
+"""Sends a session's cookies, and keeps those that come back."""
+
+from crawler.errors import Failure
+from crawler.http.cookies import CookieJars
+from crawler.http.response import Response
+from crawler.middleware import Next
+from crawler.scheduler import Attempt, Purpose
+
+
+class Cookies:
+    def __init__(self, jars: CookieJars) -> None:
+        self._jars = jars
+
+    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+        request, jars = attempt.request, self._jars
+        if attempt.ticket.purpose is Purpose.FOREIGN_ASSET:  # the browser decides about those
+            return await call_next(attempt)
+        try:
+            for name, value in vars(request).get("cookies", {}).items():
+                jars.set(request.url, name, value, request.session)
+        except ValueError as error:
+            raise Failure("the request cannot be sent", str(error)) from None
+        if jars:
+            attempt.cookies = jars.header(request.url, request.session)
+        response = await call_next(attempt)
+        if lines := [v for k, v in response.headers.raw if k.lower() == b"set-cookie"]:
+            jars.receive(request.url, lines, request.session)
+        return response

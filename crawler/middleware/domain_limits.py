@@ -1,0 +1,77 @@
+"""The slot that the scheduler gave an attempt goes back here, with what the site's answer said."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from crawler.downloader.failures import TIMED_OUT
+from crawler.errors import Failure, NetworkError
+from crawler.http.response import Response
+from crawler.limits.headers import read_quota, retry_after
+from crawler.limits.limiter import Outcome
+from crawler.middleware import Next
+from crawler.scheduler import Attempt, Purpose, Scheduler, Ticket
+
+
+class DomainLimits:
+    def __init__(self, scheduler: Scheduler, lag: Callable[[], float]) -> None:
+        self._scheduler, self._lag = scheduler, lag
+
+    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+        if not attempt.has_slot:
+            await self._take_another_slot(attempt)
+        domain, outcome, wait = attempt.domain, Outcome.OTHER, None
+        domain.last_start = attempt.sent
+        try:
+            response = await call_next(attempt)
+            domain.health.answered = True
+            outcome, wait = self._read(attempt, response)
+            return response
+        except NetworkError as error:
+            outcome = Outcome.TIMEOUT if error.cause == TIMED_OUT else Outcome.OTHER
+            raise
+        finally:
+            now = time.monotonic()
+            self._scheduler.release(attempt, now, outcome, wait, self._lag())
+            if domain.limiter.paused_until - now > domain.rule.patience:
+                domain.health.give_up("the site asks for a wait longer than `patience`")
+                self._scheduler.review(domain, now)
+
+    def _read(self, attempt: Attempt, response: Response) -> tuple[Outcome, float | None]:
+        status, headers = response.status, response.headers
+        names = b" ".join([name for name, _ in headers.raw]).lower()
+        if b"limit" in names and (quota := read_quota(headers, time.time())):
+            attempt.domain.limiter.quota(time.monotonic(), quota)
+        if 200 <= status < 300:
+            is_page = attempt.ticket.purpose is not Purpose.ROBOTS and not response.file
+            return Outcome.OK if is_page else Outcome.OTHER, None
+        wait = retry_after(headers, time.time()) if status >= 400 else None
+        if status == 429 or (status in (403, 503) and wait is not None):
+            return Outcome.REFUSED, wait
+        if status >= 500:
+            return Outcome.UNAVAILABLE if status == 503 else Outcome.OTHER, wait
+        return Outcome.OTHER, None
+
+    async def _take_another_slot(self, attempt: Attempt) -> None:
+        """For a user's middleware that sends twice, or has awaited a request of its own."""
+        waiter: asyncio.Future[Attempt] = asyncio.get_running_loop().create_future()
+        ticket = Ticket(attempt.ticket.url, purpose=Purpose.SLOT, waiter=waiter)
+        self._scheduler.add(ticket, time.monotonic())
+        granted = await waiter
+        if not granted.has_slot:
+            raise Failure(attempt.domain.health.cause)
+        attempt.sent, attempt.has_slot = granted.sent, True
+
+
+class UnusedSlot:
+    """Gives back the slot of an attempt that was skipped, or answered without the site."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+        try:
+            return await call_next(attempt)
+        finally:
+            if attempt.has_slot:
+                self._scheduler.release(attempt, time.monotonic(), Outcome.UNSENT)

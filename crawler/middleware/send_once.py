@@ -1,0 +1,28 @@
+"""A request that may change something is marked in the store before it leaves, so that after a
+crash it is known as "outcome unknown" instead of being sent twice."""
+
+from crawler.http.response import Response
+from crawler.middleware import Next
+from crawler.scheduler import Attempt
+from crawler.store.changes import Moved
+from crawler.store.ledger import Ledger
+
+_IDEMPOTENT = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"})
+
+
+def may_repeat(attempt: Attempt) -> bool:
+    request = attempt.request
+    return request.method in _IDEMPOTENT or request.idempotent or attempt.domain.rule.idempotent
+
+
+class SendOnce:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+        ticket = attempt.ticket
+        if ticket.id and not may_repeat(attempt):
+            moved = Moved(ticket.id, "sending", attempt.domain.name, ticket.trail())
+            self._ledger.move(moved, ticket.priority)
+            await self._ledger.commit()
+        return await call_next(attempt)

@@ -1,0 +1,71 @@
+"""Fetches an item's `file_urls` and fills in its `files`. A missing file does not cost the item."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from crawler.downloader import Files
+from crawler.errors import Failure
+from crawler.http import urls
+from crawler.http.request import Request
+from crawler.http.response import Response, SavedFile
+from crawler.pipelines.items import Rejected, fields_of
+
+
+class FilesPipeline:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._fetching: dict[str, asyncio.Future[SavedFile]] = {}
+
+    async def __call__(
+        self,
+        page: Response | None,
+        fetch: Callable[[Request], Awaitable[Response]],
+        on_missing: Callable[[Request, Failure], None],
+        batch: list[Any],
+    ) -> list[Any]:
+        async def entry(link: str) -> dict[str, Any]:
+            try:
+                url = urls.parse(page.urljoin(link) if page else link)
+            except (ValueError, TypeError):
+                return {"url": link, "error": "not an http or https URL"}
+            request = page.follow(url) if page else Request(url)
+            request.save_to = f"{urls.host(url)}/"
+            try:
+                file = await self._once(request, fetch)
+            except Failure as failure:
+                on_missing(request, failure)
+                return {"url": url, "error": failure.cause}
+            return {"url": url, "path": self._files.relative(file), "sha256": file.sha256}
+
+        async def fill(item: Any) -> Any:
+            links = None if isinstance(item, Rejected) else fields_of(item).get("file_urls")
+            if links is None:
+                return item
+            links = [links] if isinstance(links, str) else [str(link) for link in links if link]
+            files = await asyncio.gather(*map(entry, links))
+            if isinstance(item, dict) or "files" not in fields_of(item):
+                return {**fields_of(item), "files": files}
+            object.__setattr__(item, "files", files)  # a model or dataclass, frozen or not
+            return item
+
+        return await asyncio.gather(*map(fill, batch))
+
+    def _once(
+        self, request: Request, fetch: Callable[[Request], Awaitable[Response]]
+    ) -> Awaitable[SavedFile]:
+        """Many items name the same file at the same time."""
+        url = request.url
+        if url not in self._fetching:
+            self._fetching[url] = asyncio.ensure_future(self._get(request, fetch))
+            self._fetching[url].add_done_callback(lambda _: self._fetching.pop(url))
+        return self._fetching[url]
+
+    async def _get(
+        self, request: Request, fetch: Callable[[Request], Awaitable[Response]]
+    ) -> SavedFile:
+        name = self._files.name(request.save_to or "", request.url)
+        file = await asyncio.to_thread(self._files.find, name, request.url)
+        if not (file := file or (await fetch(request)).file):
+            raise Failure("no file was saved")
+        return file

@@ -1,0 +1,122 @@
+"""Runs users' pipelines. What goes wrong with one item costs no other."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from crawler import usercode
+from crawler.errors import CloseSpider, DropItem, Failure, UsageError
+from crawler.pipelines import items
+from crawler.pipelines.items import Rejected
+from crawler.spiders.base import Spider
+from crawler.threads import Pool
+
+Stage = Callable[[list[Any]], Awaitable[list[Any]]]
+
+
+class Pipelines:
+    """Plain methods all run in one thread, so a connection made in `open_spider` stays usable."""
+
+    def __init__(self, spider: Spider, pipelines: Sequence[Any], has_files: bool) -> None:
+        self._spider, self._pipelines = spider, pipelines
+        self._opened: list[Any] = []
+        self._thread: Pool | None = Pool(1, "pipelines") if pipelines else None
+        self.is_empty = not pipelines and not has_files
+        self.closing: CloseSpider | None = None
+        for pipeline in pipelines:
+            if not hasattr(pipeline, "process_item"):
+                raise UsageError(f"pipelines: {type(pipeline).__name__} has no process_item(item).")
+        self._steps = [(type(p).__name__, self._method(p, "process_item", 1)) for p in pipelines]
+
+    async def open(self) -> None:
+        for pipeline in self._pipelines:
+            try:
+                await self._call(pipeline, "open_spider")
+            except Exception as error:
+                name = type(pipeline).__name__
+                raise UsageError(f"{name} could not open. {usercode.one_line(error)}") from error
+            self._opened.append(pipeline)
+
+    async def close(self) -> list[Failure]:
+        failures = []
+        while self._opened:
+            try:
+                await self._call(self._opened.pop(0), "close_spider")
+            except Exception as error:
+                failures.append(usercode.failure_from(error))
+        if self._thread:
+            self._thread.close()
+        return failures
+
+    def admit(self, item: Any) -> Any:
+        """Take an item as it is yielded, in the callback's own thread.
+
+        Returns its final form if there are no pipelines, and otherwise a copy for `process`.
+        """
+        model = self._spider.item_model
+        try:
+            if model and isinstance(item, Mapping):
+                checked = items.validate(item, model)
+                item = checked if self.is_empty else checked.model_dump()
+            return items.encode(item) if self.is_empty else items.snapshot(item)
+        except Exception as error:
+            return Rejected.of(item, usercode.failure_from(error))
+
+    async def process(self, batch: list[Any], files: Stage | None) -> list[str | Rejected]:
+        if files:
+            batch = await files(batch)
+        for name, step in self._steps:
+            if inspect.iscoroutinefunction(step) or not self._thread:
+                batch = [await self._apply_async(name, step, item) for item in batch]
+            else:
+                batch = await self._thread.run(partial(self._apply_all, name, step, batch))
+        return [item if isinstance(item, Rejected) else _encoded(item) for item in batch]
+
+    def _apply_all(self, name: str, step: Callable[[Any], Any], batch: list[Any]) -> list[Any]:
+        results = []
+        for item in batch:
+            try:
+                results.append(item if isinstance(item, Rejected) else _checked(name, step(item)))
+            except Exception as error:
+                results.append(self._rejection(name, item, error))
+        return results
+
+    async def _apply_async(self, name: str, step: Callable[[Any], Any], item: Any) -> Any:
+        try:
+            return item if isinstance(item, Rejected) else _checked(name, await step(item))
+        except Exception as error:
+            return self._rejection(name, item, error)
+
+    def _rejection(self, name: str, item: Any, error: Exception) -> Rejected:
+        if isinstance(error, CloseSpider):
+            self.closing = error
+        if isinstance(error, DropItem | CloseSpider):
+            return Rejected.of(item, Failure(f"dropped by {name}", str(error)), lost=False)
+        return Rejected.of(item, usercode.failure_from(error))
+
+    async def _call(self, pipeline: Any, name: str) -> None:
+        if hasattr(pipeline, name) and self._thread:
+            method = self._method(pipeline, name, 0)
+            await (method() if inspect.iscoroutinefunction(method) else self._thread.run(method))
+
+    def _method(self, pipeline: Any, name: str, arguments: int) -> Callable[..., Any]:
+        """Scrapy's pipelines take the spider as one more argument."""
+        method: Callable[..., Any] = getattr(pipeline, name)
+        extra = list(inspect.signature(method).parameters.values())[arguments:]
+        if extra and extra[0].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD:
+            return partial(method, **{extra[0].name: self._spider})
+        return method
+
+
+def _checked(name: str, result: Any) -> Any:
+    if not items.is_item(result):
+        raise Failure(f"{name}.process_item did not return the item", f"It returned {result!r:.80}.")
+    return result
+
+
+def _encoded(item: Any) -> str | Rejected:
+    try:
+        return items.encode(item)
+    except Failure as failure:
+        return Rejected.of(item, failure)

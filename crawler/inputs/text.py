@@ -1,6 +1,7 @@
 """The rows of a text list, CSV or TSV. A line is split only where the file shows it is a table."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from io import BufferedReader, TextIOWrapper
@@ -15,14 +16,16 @@ UNDECODABLE = "not UTF-8 text"
 
 Line = tuple[int, str]
 
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+
 
 def read(file: BufferedReader, named_as_table: bool) -> tuple[list[Record], Iterator[Record]]:
     """A sample of the first rows, and then all the rows."""
     waiting = file.peek()
-    lines = enumerate(TextIOWrapper(file, encoding="utf-8-sig", errors="replace"), 1)
+    lines = enumerate(TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape"), 1)
     head = _look_ahead(lines, max(waiting.count(b"\n"), waiting.count(b"\r")) + file.seekable())
     for number, line in head:
-        if _is_garbled(line):
+        if _BAD_BYTE.search(line):
             raise Unclear(
                 f'line {number} is {UNDECODABLE}. Save it as UTF-8 (in Excel, "CSV UTF-8") '
                 "or as .xlsx."
@@ -82,7 +85,7 @@ def _records(lines: Iterable[Line], delimiter: str | None) -> Iterator[Record]:
     ahead: deque[Line] = deque()
     while line := (ahead.popleft() if ahead else next(source, None)):
         number, text = line
-        flaw = UNDECODABLE if _is_garbled(text) else ""
+        flaw = ""
         if delimiter is None:
             cells = [text]
         elif '"' not in text:
@@ -92,6 +95,8 @@ def _records(lines: Iterable[Line], delimiter: str | None) -> Iterator[Record]:
                 cells = _quoted_cells(text, delimiter, source, ahead)
             except csv.Error:
                 cells, flaw = [text], "a quote is not closed"
+        if _BAD_BYTE.search("".join(cells)):
+            text, flaw = _BAD_BYTE.sub("\ufffd", text), UNDECODABLE
         cells = list(map(tidy, cells))
         if any(cells):
             yield Record(number, text.strip(), cells, flaw=flaw)
@@ -118,7 +123,3 @@ def _quoted_cells(
     for _ in range(reader.line_num - 1):
         ahead.popleft()
     return cells
-
-
-def _is_garbled(text: str) -> bool:
-    return "\ufffd" in text or "\0" in text

@@ -16,6 +16,8 @@ from crawler.inputs.layout import SAMPLE_ROWS, Layout, NoUrls, Unclear, find_lay
 
 logger = logging.getLogger("crawler")
 
+REMARKS = ("#", "```")  # A list that is pasted from a chat brings its code fence along.
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -61,7 +63,7 @@ class UrlList:
                 try:
                     yield self._row(record)
                 except ValueError as error:
-                    if not record.text.startswith("#"):
+                    if not record.text.startswith(REMARKS):
                         yield BadLine(record.line, record.text, str(error))
 
     def _row(self, record: Record) -> Row:

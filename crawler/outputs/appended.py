@@ -32,7 +32,7 @@ class Mark(NamedTuple):
 
 class Appended(FileOutput, Stream):
     _mark: Mark | None = None  # Where the file stands now; None until the job first writes to it.
-    _inode = 0
+    _modified = 0
 
     async def open(self) -> None:
         saved = await self.load_mark()
@@ -66,13 +66,16 @@ class Appended(FileOutput, Stream):
             mark = mark._replace(room=max(len(data), BYTES_BETWEEN_MARKS))
             await self._save(mark)
         try:
-            async with aiofiles.open(self.path, "ab") as file:
+            async with aiofiles.open(self.path, "ab", opener=_only_if_there) as file:
                 await file.write(data)
+        except FileNotFoundError:
+            return  # It was moved this instant, which the next step notices.
         except OSError:
             with suppress(OSError):  # Leave no half line on a full disk.
                 await to_thread(os.truncate, self.path, mark.end)
             raise
         self._stand_at(mark.after(len(items), data))
+        _, self._modified = await to_thread(disk.stamp, self.path)
 
     async def _save(self, mark: Mark) -> None:
         await to_thread(disk.sync, self.path, self.path.parent)
@@ -85,17 +88,11 @@ class Appended(FileOutput, Stream):
 
     async def _keep_hold(self) -> bool:
         """Whether the file is as we left it. If not, it is taken up again as after a crash."""
-        if self._mark is None or await to_thread(self._is_untouched, self._mark):
+        mark = self._mark
+        if not mark or await to_thread(disk.stamp, self.path) == (mark.end, self._modified):
             return True
         await self.open()
         return False
-
-    def _is_untouched(self, mark: Mark) -> bool:
-        try:
-            status = self.path.stat()
-        except FileNotFoundError:
-            return False
-        return (status.st_ino, status.st_size) == (self._inode, mark.end)
 
     async def _recover(self, mark: Mark) -> None:
         size = await to_thread(disk.size_of, self.path)
@@ -114,7 +111,7 @@ class Appended(FileOutput, Stream):
                 raise self.edited()
             await to_thread(os.truncate, self.path, mark.end)
             await to_thread(disk.sync, self.path)
-        self._inode = self.path.stat().st_ino
+        _, self._modified = await to_thread(disk.stamp, self.path)
         self._stand_at(mark)
 
     async def _tail_is_ours(self, mark: Mark) -> bool:
@@ -136,6 +133,7 @@ class Appended(FileOutput, Stream):
         return checked >= len(text)
 
     def _begin(self) -> Mark:
+        disk.make_folder(self.path.parent)
         if self.target.replace:
             self.path.write_bytes(b"")
         return self._start_at_end(0)
@@ -144,7 +142,6 @@ class Appended(FileOutput, Stream):
         newline = self._missing_newline()
         with self.path.open("ab") as file:
             file.write(newline)
-            self._inode = os.fstat(file.fileno()).st_ino
             return Mark(position, start=file.tell(), end=file.tell())
 
     def _missing_newline(self) -> bytes:
@@ -154,8 +151,13 @@ class Appended(FileOutput, Stream):
             raise self.cannot_add(error) from error
 
     def _create_empty(self) -> None:
+        disk.make_folder(self.path.parent)
         self.path.write_bytes(jsonlines.encode([], self.gzipped))
         disk.sync(self.path, self.path.parent)
+
+
+def _only_if_there(path: str, flags: int) -> int:
+    return os.open(path, flags & ~os.O_CREAT)
 
 
 def _differs_only_by_holes(found: bytes, ours: bytes) -> bool:

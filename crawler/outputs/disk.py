@@ -13,10 +13,16 @@ from crawler.outputs.base import Refused
 
 def size_of(path: Path) -> int:
     """Zero for a missing file, which like an empty one has nothing to keep."""
+    return max(0, stamp(path)[0])
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """Size and time of the last write: a cheap way to see that someone has touched a file."""
     try:
-        return path.stat().st_size
+        status = path.stat()
     except FileNotFoundError:
-        return 0
+        return -1, 0
+    return status.st_size, status.st_mtime_ns
 
 
 def sync(*paths: Path) -> None:

@@ -35,6 +35,7 @@ class Outputs:
         self._locks = ExitStack()
         self._step: asyncio.Task[bool] | None = None
         self._log_end = 0
+        self._closed = False
 
     @property
     def position(self) -> int:
@@ -58,15 +59,17 @@ class Outputs:
 
     async def catch_up(self) -> None:
         """Bring the streams to the log's end. Safe to cancel: a write that has begun goes on."""
-        while True:
-            if fresh := (self._step is None or self._step.done()):
-                self._step = asyncio.create_task(self._advance())
-            assert self._step
-            if not await asyncio.shield(self._step) and fresh:
+        while not self._closed:
+            if self._step and not self._step.done():
+                await asyncio.shield(self._step)
+                continue
+            self._step = asyncio.create_task(self._advance())
+            if not await asyncio.shield(self._step):
                 return
 
     async def close(self, finished: bool) -> list[Unwritten]:
         """Complete every file. Returns all the items missing from them, earlier runs' too."""
+        self._closed = True
         outputs, self._outputs = self._outputs, []
         unwritten: list[Unwritten] = []
         problems = []

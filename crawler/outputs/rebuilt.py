@@ -75,6 +75,8 @@ class Rebuilt(FileOutput):
         return new
 
     def _write_draft(self, old: Version, items: Items) -> Version:
+        before = disk.stamp(self.path)
+        disk.make_folder(self.path.parent)
         self._draft.unlink(missing_ok=True)
         with disk.writing(self._draft, self.gzipped) as file:
             if self.path.exists():
@@ -85,6 +87,8 @@ class Rebuilt(FileOutput):
                 with disk.reading(self.path, self.gzipped) as earlier:
                     self._format.add(earlier, file, items)
         disk.sync(self._draft)
+        if disk.stamp(self.path) != before or self._format.in_use(self.path):
+            raise Refused(f"Another program changed {self.target.path} as it was being built.")
         size = disk.size_of(self._draft)
         return Version(
             size,

@@ -38,7 +38,7 @@ class HtmlDocument:
         self._mirror: Mirror | None = None
 
     def css(self, element: Element, query: str) -> Iterable[Any]:
-        node = element if type(element) is LexborNode else self._as_node(element)
+        node = element if type(element) is LexborNode else self.as_node(element)
         if steps := plan(query, node.mem_id != self._root_id):
             try:
                 return select(node, steps)
@@ -54,23 +54,26 @@ class HtmlDocument:
         return self._mirrored().xpath(element, query, namespaces, variables)
 
     def markup(self, element: Element) -> str:
-        return self._as_node(element).html or ""
+        return self.as_node(element).html or ""
 
     def attributes(self, element: Element) -> dict[str, str]:
-        node = element if type(element) is LexborNode else self._as_node(element)
+        node = element if type(element) is LexborNode else self.as_node(element)
         found: dict[str, Any] = node.attributes
         if None in found.values():
             return {name: value or "" for name, value in found.items()}
         return found
 
     def text(self, element: Element) -> str:
-        return visible_text(self._as_node(element))
+        return visible_text(self.as_node(element))
+
+    def as_node(self, element: Element) -> LexborNode:
+        return element if isinstance(element, LexborNode) else self._mirrored().node(element)
 
     def as_lxml(self, element: Element) -> _Element:
         return self._mirrored().element(element) if isinstance(element, LexborNode) else element
 
     def drop(self, element: Element) -> None:
-        node = self._as_node(element)
+        node = self.as_node(element)
         if node.mem_id == self._root_id:
             raise ValueError("The root element cannot be dropped.")
         if self._mirror:
@@ -83,9 +86,6 @@ class HtmlDocument:
 
     def remove_namespaces(self, element: Element) -> None:
         """HTML has none."""
-
-    def _as_node(self, element: Element) -> LexborNode:
-        return element if isinstance(element, LexborNode) else self._mirrored().node(element)
 
     def _mirrored(self) -> Mirror:
         if self._mirror is None:

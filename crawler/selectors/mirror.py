@@ -26,6 +26,7 @@ _VOID_OR_RAW_TEXT = re.compile(
 )
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _NOT_IN_NAME = re.compile(r"[^\w:.-]")
+_BAD_DASH = re.compile(r"-(?=-|\Z)")
 _count_elements = etree.XPath("count(descendant-or-self::*)")
 
 
@@ -77,6 +78,8 @@ class Mirror:
 def reparse(top: LexborNode) -> _Element | None:
     """libxml2's reading of the document's markup, or None if that is a different tree."""
     markup = ((top.parent or top).html or "").replace("\r", "&#13;")
+    if "</plaintext>" in markup:  # no parser reads that as an end tag
+        return None
     if top.css_first(", ".join(_NEW_VOIDS)):
         markup = _VOID_OR_RAW_TEXT.sub(lambda m: f"{m[0]}</{m[2]}>" if m[2] else m[0], markup)
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
@@ -90,7 +93,7 @@ def reparse(top: LexborNode) -> _Element | None:
 
 
 def copy(top: LexborNode) -> _Element:
-    builder = etree.TreeBuilder(parser=etree.HTMLParser())
+    builder: Any = etree.TreeBuilder(parser=etree.HTMLParser())
     node: LexborNode | None = top
     open_elements: list[tuple[LexborNode, str]] = []
     while True:
@@ -98,7 +101,8 @@ def copy(top: LexborNode) -> _Element:
             node, name = open_elements.pop()
             builder.end(name)
             if not open_elements:
-                return builder.close()
+                root: _Element = builder.close()
+                return root
         elif node.is_element_node:
             name = _NOT_IN_NAME.sub("_", node.tag or "").lower()
             element = builder.start(name, {})
@@ -111,7 +115,7 @@ def copy(top: LexborNode) -> _Element:
         elif node.is_text_node:
             builder.data(_storable(node.text_content))
         elif node.is_comment_node:
-            builder.comment(_storable(node.html).removeprefix("<!--").removesuffix("-->"))
+            builder.comment(_BAD_DASH.sub("- ", _storable(node.html)[len("<!--") : -len("-->")]))
         node = node.next
 
 

@@ -10,7 +10,7 @@ from crawler.errors import Failure
 MAX_DEPTH = 10_000
 
 _SMALL = 2**17  # a page of this size cannot cost much, and is not looked at
-_STEP = 2**13
+_STEP, _SAMPLE = 2**13, 2**10
 # The elements whose start makes the parser search all that is open, and that need an end tag.
 _BLOCKS = (
     b"address|article|aside|blockquote|center|details|dialog|dir|div|dl|fieldset|figcaption|figure"
@@ -32,13 +32,12 @@ def parse_html(markup: str | bytes) -> LexborHTMLParser:
 
 
 def _many_tags_open(data: bytes) -> bool:
-    """A quick count that clears nearly every page. It takes `<br>` for an open tag."""
+    """An estimate from samples, which clears most pages. It takes `<br>` for an open tag."""
     unclosed = 0
     for start in range(0, len(data), _STEP):
-        end = start + _STEP
-        unclosed += data.count(b"<", start, end) - 2 * data.count(b"</", start, end + 1)
-        unclosed = max(unclosed, 0)
-        if unclosed > MAX_DEPTH - _STEP // len("<ul>"):
+        sample = data[start : start + _SAMPLE]
+        unclosed = max(0, unclosed + sample.count(b"<") - 2 * sample.count(b"</"))
+        if unclosed * (_STEP // _SAMPLE) > MAX_DEPTH // 2:
             return True
     return False
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, SupportsIndex, overload
 
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import parse_html
@@ -75,6 +75,13 @@ class Selector:
     def root(self) -> Any:
         """The lxml element, for reading; or the string."""
         return self._document.as_lxml(self._match) if self.is_element else self._match
+
+    @property
+    def node(self) -> LexborNode | None:
+        """The selectolax node, for an element of an HTML page."""
+        if self.is_element and isinstance(self._document, HtmlDocument):
+            return self._document.as_node(self._match)
+        return None
 
     @property
     def namespaces(self) -> dict[str, str]:

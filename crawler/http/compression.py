@@ -35,7 +35,7 @@ def _plain_gzip(data: bytes, limit: int) -> bytes | None:
     member = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
     try:
         body = member.decompress(data, size + 1)
-    except igzip_lib.IsalError:
+    except igzip_lib.IsalError:  # type: ignore[misc]  # its stub says it is an instance
         return None
     return body if member.eof and len(body) == size and not member.unused_data else None
 

@@ -14,7 +14,7 @@ from selectolax.lexbor import LexborHTMLParser
 from w3lib.encoding import html_encoding, html_to_unicode
 
 from crawler.http import urls
-from crawler.http.compression import decompress
+from crawler.http.compression import PIECE, Decoder, decompress
 from crawler.http.request import Callback, Options, Request
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.nesting import parse_html
@@ -76,6 +76,13 @@ class Response:
             self._body, self._coding = decompress(self._body, self._coding, self._max_size), ""
         return self._body
 
+    def iter_body(self) -> Iterator[bytes]:
+        """The body in pieces, without ever holding all of it decompressed."""
+        decoder, data = Decoder(self._coding, self._max_size), self._body
+        for start in range(0, len(data), PIECE):
+            yield from decoder.feed(data[start : start + PIECE])
+        decoder.finish()
+
     @property
     def encoding(self) -> str:
         return html_encoding(self.content_type, self.body, url=self.url)
@@ -126,9 +133,7 @@ class Response:
         href = _href(link)
         if href is None:
             raise ValueError(f"There is no link to follow in {link!r}.")
-        if self.request.session:
-            options = {"session": self.request.session, "proxy": self.request.proxy, **options}
-        return Request(self.urljoin(href), callback, **options)
+        return Request(self.urljoin(href), callback, **inherited_options(self) | options)
 
     def follow_all(
         self,
@@ -180,6 +185,12 @@ class Response:
                     base = self.url
             self._resolve = urls.resolver(base, self.encoding)
         return self._resolve
+
+
+def inherited_options(response: Response) -> Options:
+    """What a request takes over from the page that it was found on: a session keeps its proxy."""
+    request = response.request
+    return {"session": request.session, "proxy": request.proxy} if request.session else {}
 
 
 def _href(link: Any) -> str | None:

@@ -119,11 +119,9 @@ class Search:
     def _vote(self, crowded: bool, told: bool) -> None:
         """One refusal can mislead, so changing our mind takes two. Retry-After suggests a rate."""
         if not self.refused_level:
-            vote = int(told or not crowded)  # the ramp always looks crowded
-        elif crowded:
-            vote = -1
-        else:
-            vote = 2 if told else 1
+            self.by_rate = told or not crowded  # only a guess: the ramp always looks crowded
+            return
+        vote = -1 if crowded else 2 if told else 1
         self.votes = min(max(self.votes + vote, -2), 2)
         if self.votes:
             self.by_rate = self.votes > 0

@@ -15,11 +15,21 @@ from crawler.selectors.syntax import Target, bad_css, split_target
 
 SCOPE = "crawler-scope"
 
+# lexbor's own :first-child and its kin count a doctype or a `<?php ?>` as a sibling.
 _PSEUDO_CLASSES = {
-    *("first-child", "last-child", "only-child"),
-    *("first-of-type", "last-of-type", "only-of-type"),
+    "first-child": ":not(* + *)",
+    "last-child": ":not(:has(+ *))",
+    "only-child": ":not(* + *):not(:has(+ *))",
+    "first-of-type": ":first-of-type",
+    "last-of-type": ":last-of-type",
+    "only-of-type": ":only-of-type",
 }
-_SERIES = {"nth-child", "nth-last-child", "nth-of-type", "nth-last-of-type"}
+_SERIES = {
+    "nth-child": ":nth-child({} of *)",
+    "nth-last-child": ":nth-last-child({} of *)",
+    "nth-of-type": ":nth-of-type({})",
+    "nth-last-of-type": ":nth-last-of-type({})",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,10 +129,10 @@ class _Planner:
                 self.marks_scope = True
                 return f"{self.css(tree.selector)}[{SCOPE}]"
             case ast.Pseudo() if tree.ident in _PSEUDO_CLASSES:
-                return f"{self.css(tree.selector)}:{tree.ident}"
+                return self.css(tree.selector) + _PSEUDO_CLASSES[tree.ident]
             case ast.Function() if tree.name in _SERIES:
                 step, offset = ast.parse_series(tree.arguments)
-                return f"{self.css(tree.selector)}:{tree.name}({step}n{offset:+})"
+                return self.css(tree.selector) + _SERIES[tree.name].format(f"{step}n{offset:+}")
             case ast.Function(name="contains") if tree.argument_types() in (["STRING"], ["IDENT"]):
                 candidates = self.css(tree.selector)
                 name = f"crawler-text-{len(self.text_marks)}"

@@ -19,7 +19,7 @@ def random_element(rng, depth, ids):
     parts = [
         random_element(rng, depth - 1, ids)
         if depth and rng.random() < 0.65
-        else rng.choice(["one", "two", " ", "<!--c-->", "é&amp;"])
+        else rng.choice(["one", "two", " ", "<!--c-->", "<?php ?>", "é&amp;"])
         for _ in range(rng.randrange(5) + depth // 3)
     ]
     return f"<{tag} {' '.join(attributes)}>{''.join(parts)}</{tag}>"
@@ -52,14 +52,14 @@ def random_query(rng):
         for _ in range(rng.choice([0, 0, 1, 1, 2])):
             query += rng.choice([" ", " ", " > ", " + ", " ~ "]) + random_step(rng)
         ends = ["", "", "::text", " ::text", "::attr(id)", " ::attr(type)"]
-        if not query.endswith("*"):  # parsel misreads `~ * > ::text`
+        if "~" not in query:  # parsel misreads `~ * > ::text`
             ends.append(" > ::text")
         return query + rng.choice(ends)
 
     return ", ".join(one() for _ in range(rng.choice([1, 1, 1, 2, 3])))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_queries_on_random_trees(seed):
     rng = random.Random(seed)
     body = random_element(rng, 4, iter(range(10_000)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from crawler.errors import (
         Blocked,
+        CannotContinue,
         CloseSpider,
         DropItem,
         Failure,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Blocked",
+    "CannotContinue",
     "CloseSpider",
     "CrawlSpider",
     "DropItem",
@@ -58,7 +60,8 @@ __all__ = [
 
 # Names load on first use, so that `crawler --help` does not pay for an HTTP stack.
 _HOMES = {
-    "errors": "Blocked CloseSpider DropItem Failure HttpError NetworkError Retry Skipped UsageError",
+    "errors": "Blocked CannotContinue CloseSpider DropItem Failure HttpError NetworkError Retry "
+    "Skipped UsageError",
     "http.forms": "FormRequest JsonRequest",
     "http.request": "Render Request",
     "http.response": "Response",

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -106,8 +106,11 @@ def as_exception(error: BaseException) -> Exception:
     return wrapped
 
 
-async def in_batches(source: Iterable[T], size: int) -> AsyncIterator[list[T]]:
-    """Read a blocking iterable in a thread. What has arrived is given at once, however little."""
+async def in_batches(source: Iterable[T], size: int) -> AsyncGenerator[list[T], None]:
+    """Read a blocking iterable in a thread. What has arrived is given at once, however little.
+
+    After each `size` values comes an empty batch: the reader rests, and has handed over everything.
+    """
     loop, iterator = asyncio.get_running_loop(), iter(source)
     arrived: deque[T] = deque()
     news, abandoned = asyncio.Event(), threading.Event()
@@ -136,5 +139,6 @@ async def in_batches(source: Iterable[T], size: int) -> AsyncIterator[list[T]]:
                         news.clear()
                 if not reading.result():
                     return
+                yield []
         finally:
             abandoned.set()

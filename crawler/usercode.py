@@ -1,5 +1,6 @@
 """Finding users' classes by name, and saying where their code went wrong."""
 
+import asyncio
 import sysconfig
 import traceback
 from importlib import import_module
@@ -13,6 +14,10 @@ _LIBRARIES = (
     *(sysconfig.get_path(name) + "/" for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
 )
+
+
+class Abandoned(asyncio.CancelledError):
+    """Raised inside user code that still blocks the event loop when the crawl must stop."""
 
 
 def is_users(filename: str) -> bool:

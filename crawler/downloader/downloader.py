@@ -24,10 +24,10 @@ FIRST_CONNECT = 7.0  # seconds for a host that has never answered, so that it is
 
 class Downloader:
     def __init__(
-        self, settings: Settings, guard: Guard, files: Files, room: Room, most_sockets: int
+        self, settings: Settings, guard: Guard, files: Files, room: Room, transports: Transports
     ) -> None:
         self._guard, self._files, self._room = guard, files, room
-        self._transports = Transports(settings, guard, most_sockets)
+        self._transports = transports
         self._headers = HeaderBuilder(settings, guard)
 
     async def __call__(self, attempt: Attempt) -> Response:
@@ -64,9 +64,6 @@ class Downloader:
         except Exception as error:  # a user's transport may raise anything
             raise explain(error, proxied=bool(attempt.proxy)) from error
 
-    async def close(self) -> None:
-        await self._transports.close()
-
     async def _read(
         self,
         attempt: Attempt,
@@ -93,7 +90,9 @@ class Downloader:
             fits = self._room.take(attempt, len(chunk))
         self._room.take(attempt, 0)
         whole = b"".join(body)
-        return Response(request.url, status, answer.headers, whole, request, coding=coding, max_size=limit)
+        return Response(
+            request.url, status, answer.headers, whole, request, coding=coding, max_size=limit
+        )
 
     async def _wait_for_room(self, attempt: Attempt, deadline: asyncio.Timeout) -> None:
         """Our own wait is not the site's, so the deadline stands still."""
@@ -115,14 +114,18 @@ class Downloader:
                 for piece in decoder.feed(chunk):
                     size += len(piece)
                     if size > rule.max_file_size:
-                        raise Failure("larger than max_file_size", f"over {rule.max_file_size:,} bytes")
+                        raise Failure(
+                            "larger than max_file_size", f"over {rule.max_file_size:,} bytes"
+                        )
                     yield piece
                 deadline.reschedule(now() + rule.timeout)
             deadline.reschedule(None)
             decoder.finish()
 
         url = attempt.ticket.first_url
-        return await self._files.save(self._files.name(attempt.request.save_to or "", url), url, pieces())
+        return await self._files.save(
+            self._files.name(attempt.request.save_to or "", url), url, pieces()
+        )
 
 
 def _is_utf8(headers: httpx.Headers) -> bool:

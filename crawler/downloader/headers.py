@@ -54,7 +54,11 @@ class HeaderBuilder:
         return by_user or await self._guard.may_carry_secrets(attempt.request.url, domain)
 
     def _of_rule(self, rule: DomainSettings) -> tuple[_Lines, _Lines]:
-        ours = {"User-Agent": rule.user_agent, "Accept": _ACCEPT, "Accept-Encoding": ACCEPT_ENCODING}
+        ours = {
+            "User-Agent": rule.user_agent,
+            "Accept": _ACCEPT,
+            "Accept-Encoding": ACCEPT_ENCODING,
+        }
         public: _Lines = {}
         secret: _Lines = {}
         for name, value in [*ours.items(), *rule.headers.items()]:

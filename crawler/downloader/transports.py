@@ -27,8 +27,14 @@ def check(settings: Settings) -> None:
 
 
 class Transports:
-    def __init__(self, settings: Settings, guard: Guard, most_sockets: int) -> None:
-        self._root = settings.root
+    def __init__(
+        self,
+        settings: Settings,
+        guard: Guard,
+        most_sockets: int,
+        override: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._root, self._override = settings.root, override
         self._direct = open_session(guard, most_sockets)
         self._proxied = open_session(guard.resolver, most_sockets)  # a proxy may well be private
         self._lanes = HttpxLanes()
@@ -42,7 +48,7 @@ class Transports:
         if key not in self._routes:
             if len(self._routes) > _MOST_ROUTES:
                 self._routes.clear()
-            self._routes[key] = self._create(rule, proxy, utf8)
+            self._routes[key] = self._override or self._create(rule, proxy, utf8)
         return self._routes[key]
 
     async def close(self) -> None:
@@ -52,7 +58,9 @@ class Transports:
         for transport in self._users_own.values():
             await transport.aclose()
 
-    def _create(self, rule: DomainSettings, proxy: str | None, utf8: bool) -> httpx.AsyncBaseTransport:
+    def _create(
+        self, rule: DomainSettings, proxy: str | None, utf8: bool
+    ) -> httpx.AsyncBaseTransport:
         if rule.transport not in _BUILT_IN:
             key = (rule.transport, proxy)
             if key not in self._users_own:

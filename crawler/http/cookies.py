@@ -5,13 +5,15 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from http.cookiejar import http2time  # type: ignore[attr-defined]
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import can_ada
+
+from crawler.http import urls
 
 MOST_COOKIES = 100_000
 MOST_FOR_A_DOMAIN = 3_000
@@ -86,7 +88,7 @@ class CookieJars:
         with self._lock:
             cookies = [
                 cookie
-                for domain in _domains(host)
+                for domain in urls.parents(host)
                 if (paths := self._jars.get((session or "", domain)))
                 for path in _paths(target.pathname)
                 for cookie in paths.get(path, {}).values()
@@ -137,8 +139,6 @@ class CookieJars:
     def _make_room(self, jar: tuple[str, str]) -> None:
         if self._count > MOST_COOKIES:
             jar = next(iter(self._jars))
-        elif self._count <= MOST_FOR_A_DOMAIN:
-            return
         elif sum(map(len, self._jars[jar].values())) <= MOST_FOR_A_DOMAIN:
             return
         path, named = next(iter(self._jars[jar].items()))
@@ -152,7 +152,7 @@ def _parse(line: str, target: can_ada.URL) -> Cookie | None:
     attributes = {k.strip().lower(): v.strip() for k, _, v in (a.partition("=") for a in rest)}
     host, secure = target.hostname, "secure" in attributes
     domain = attributes.get("domain", "").removeprefix(".").lower()
-    if domain and (domain not in _domains(host) or _suffixes().is_public(domain)):
+    if domain and (domain not in urls.parents(host) or _suffixes().is_public(domain)):
         if domain != host:
             return None
         domain = ""
@@ -168,7 +168,11 @@ def _parse(line: str, target: can_ada.URL) -> Cookie | None:
         and not (name.lower().startswith("__host-") and (domain or path != "/"))
     )
     flags = not domain, secure, "httponly" in attributes
-    return Cookie(domain or host, path, name, value, *flags, _expiry(attributes)) if acceptable else None
+    return (
+        Cookie(domain or host, path, name, value, *flags, _expiry(attributes))
+        if acceptable
+        else None
+    )
 
 
 def _expiry(attributes: dict[str, str]) -> float:
@@ -186,13 +190,6 @@ def _is_secure(target: can_ada.URL) -> bool:
     host = target.hostname  # browsers trust loopback as they trust https
     loopback = host in ("localhost", "[::1]") or (host.startswith("127.") and host[-1].isdigit())
     return target.protocol == "https:" or loopback
-
-
-def _domains(host: str) -> Iterator[str]:
-    yield host
-    is_address = host.rpartition(".")[2].isdigit()
-    while not is_address and (host := host.partition(".")[2]):
-        yield host
 
 
 def _paths(path: str) -> set[str]:

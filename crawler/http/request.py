@@ -154,7 +154,9 @@ def _headers(given: Mapping[str, Any]) -> httpx.Headers:
 
 
 def _cookies(given: Any) -> dict[str, str]:
-    pairs = given.items() if isinstance(given, Mapping) else ((c["name"], c["value"]) for c in given)
+    pairs = (
+        given.items() if isinstance(given, Mapping) else ((c["name"], c["value"]) for c in given)
+    )
     return {str(name): str(value) for name, value in pairs}
 
 

@@ -1,7 +1,7 @@
 """URLs by the WHATWG standard. The canonical form is only a key: it is never what is sent."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 import can_ada
@@ -99,3 +99,11 @@ def referer(source: str, target: str) -> str | None:
 
 def without_password(url: str) -> str:
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", url)
+
+
+def parents(name: str) -> Iterator[str]:
+    """The host, then each domain that it lies in. An address lies in none."""
+    yield name
+    is_address = name.rpartition(".")[2].isdigit()
+    while not is_address and (name := name.partition(".")[2]):
+        yield name

@@ -90,7 +90,9 @@ class Health:
         if not self.answered and waited > min(FIRST_CONTACT, self._patience):
             self.give_up(cause)
         elif self.state is State.DOWN and waited > self._patience:
-            self.give_up(f"{'blocked' if self.blocked else 'down'} for longer than `patience`: {cause}")
+            self.give_up(
+                f"{'blocked' if self.blocked else 'down'} for longer than `patience`: {cause}"
+            )
         elif len(self._failing) >= self._run:
             self.check(now)
 

@@ -29,6 +29,8 @@ def grant(worker: int, ask: Ask, holdings: Sequence[Holding]) -> int:
         rank = sum(holding.worker < worker for holding in others)
         fair = ask.budget // len(everyone) + (rank < ask.budget % len(everyone))
         return max(0, min(fair, ask.budget - sum(holding.slots for holding in others)))
-    owner = max(everyone, key=lambda holding: (holding.urgent, holding.slots, holding.worker == worker))
+    owner = max(
+        everyone, key=lambda holding: (holding.urgent, holding.slots, holding.worker == worker)
+    )
     free = not any(holding.slots for holding in others)
     return ask.budget if owner.worker == worker and free else 0

@@ -1,19 +1,31 @@
 """One pass through the middleware is one attempt. None of it waits in a slot: to try later, a
 middleware raises `Again`, and the ticket goes back to the queue."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
+from typing import Any, Protocol
 
 from crawler.http.request import Request
 from crawler.http.response import Response
-from crawler.scheduler import Attempt, Purpose
+from crawler.scheduler import Attempt, Purpose, Ticket
 
 Next = Callable[[Attempt], Awaitable[Response]]
 Middleware = Callable[[Next, Attempt], Awaitable[Response]]
-Fetch = Callable[[Request, Purpose], Awaitable[Response]]  # through the queue, without storing
+Spawn = Callable[
+    [Coroutine[Any, Any, None]], asyncio.Task[None]
+]  # a task that ends with the engine
+
+
+class Fetch(Protocol):
+    """Sends a request through the queue and the middleware, without storing it."""
+
+    def __call__(
+        self, request: Request, purpose: Purpose, parent: Ticket | None = None
+    ) -> Awaitable[Response]: ...
 
 
 def chain(middleware: Sequence[Middleware], last: Next) -> Next:
     for each in reversed(middleware):
-        last = partial(each.__call__, last)  # type: ignore[operator]
+        last = partial(each, last)
     return last

@@ -1,4 +1,4 @@
-"""`--cache`: answers are kept on disk and replayed, so that editing a selector costs the site nothing."""
+"""`--cache`: answers are kept and replayed, so that editing a selector costs the site nothing."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 from isal import isal_zlib
 
-from crawler.errors import UsageError
+from crawler.errors import Retry, UsageError
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Next
@@ -39,7 +39,8 @@ class Cache:
         if request.save_to or purpose in (Purpose.LOGIN, Purpose.CANARY):
             return await call_next(attempt)
         key = attempt.cache_key = _key(attempt)
-        if response := await self._thread.run(partial(self._read, key, request)):
+        first_try = not (attempt.ticket.failures or attempt.ticket.refusals)
+        if first_try and (response := await self._thread.run(partial(self._read, key, request))):
             self._ledger.tally("from the cache")
             return response
         response = await call_next(attempt)
@@ -47,10 +48,14 @@ class Cache:
             await self._thread.run(partial(self._write, key, response))
         return response
 
-    def forget(self, attempt: Attempt) -> None:
-        """The answer was no good after all: a captcha, or a redirect to one."""
-        if key := attempt.cache_key:
-            self._thread.run(lambda: self._database.execute("DELETE FROM answers WHERE key = ?", key))
+    async def forget_rejected(self, call_next: Next, attempt: Attempt) -> Response:
+        """A second middleware, around the callback: only that can tell a captcha from a page."""
+        try:
+            return await call_next(attempt)
+        except Retry:
+            forget = "DELETE FROM answers WHERE key = ?"
+            await self._thread.run(partial(self._database.execute, forget, attempt.cache_key))
+            raise
 
     async def close(self) -> None:
         await self._thread.run(self._database.close)

@@ -43,7 +43,9 @@ class DomainLimits:
         if b"limit" in names and (quota := read_quota(headers, time.time())):
             attempt.domain.limiter.quota(time.monotonic(), quota)
         if 200 <= status < 300:
-            is_page = attempt.ticket.purpose is not Purpose.ROBOTS and not response.file
+            is_page = (
+                attempt.ticket.purpose not in (Purpose.ROBOTS, Purpose.CANARY) and not response.file
+            )
             return Outcome.OK if is_page else Outcome.OTHER, None
         wait = retry_after(headers, time.time()) if status >= 400 else None
         if status == 429 or (status in (403, 503) and wait is not None):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from crawler.downloader import Guard
 from crawler.http import urls
 from crawler.http.response import Response
-from crawler.middleware import Next
+from crawler.middleware import Next, Spawn
 from crawler.scheduler import Again, Attempt, Purpose
 
 MOST_LOGINS_FOR_A_REQUEST = 3
@@ -18,9 +18,7 @@ _EXEMPT = (Purpose.LOGIN, Purpose.ROBOTS, Purpose.FOREIGN_ASSET)
 
 
 class Login:
-    def __init__(
-        self, renew: Renew, guard: Guard, spawn: Callable[[Awaitable[None]], asyncio.Future[None]]
-    ) -> None:
+    def __init__(self, renew: Renew, guard: Guard, spawn: Spawn) -> None:
         self._renew, self._guard, self._spawn = renew, guard, spawn
         self._number = 0
         self._headers: Mapping[str, str] = {}
@@ -32,7 +30,7 @@ class Login:
         if ticket.purpose in _EXEMPT:
             return await call_next(attempt)
         if self._running or not self._number:
-            raise Again(until=self.begin())
+            raise Again(until=self._begin())
         number, named = self._number, await self._guard.is_named(urls.host(url))
         if named and await self._guard.may_carry_secrets(url, attempt.domain.name):
             attempt.headers.update(self._headers)
@@ -46,10 +44,10 @@ class Login:
                 raise Again
             # A login that has opened nothing is not repeated: that is how accounts get locked.
             if self._worth_renewing or self._running:
-                raise Again(until=self.begin())
+                raise Again(until=self._begin())
         return response
 
-    def begin(self) -> asyncio.Future[None]:
+    def _begin(self) -> asyncio.Future[None]:
         self._running = self._running or self._spawn(self._log_in())
         return self._running
 

@@ -1,4 +1,4 @@
-"""Redirects by the Fetch standard. Each hop goes back to the queue, under its own domain's rules."""
+"""Redirects by the Fetch standard. Each hop is queued anew, under its own domain's rules."""
 
 import re
 
@@ -16,7 +16,9 @@ MOST_REDIRECTS = 20
 LONGEST_REFRESH = 10  # seconds; a page that waits longer is meant to be read first
 
 _STATUSES = frozenset({301, 302, 303, 307, 308})
-_BODY_HEADERS = [f"content-{name}" for name in ("type", "length", "encoding", "language", "location")]
+_BODY_HEADERS = [
+    f"content-{name}" for name in ("type", "length", "encoding", "language", "location")
+]
 _CREDENTIAL = re.compile(r"auth|cookie|token|key|secret|^host$")
 _REFRESH = re.compile(r"\s*(\d+)[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?(['\"]?)(.+)", re.I | re.S | re.A)
 
@@ -54,7 +56,9 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
     if not response.is_html or response.file:
         return
     tags = response.tree.css("meta[http-equiv=refresh i]")
-    contents = [t.attributes.get("content") for t in tags if t.parent and t.parent.tag != "noscript"]
+    contents = [
+        t.attributes.get("content") for t in tags if t.parent and t.parent.tag != "noscript"
+    ]
     content = contents[0] if contents else response.headers.get("refresh")
     if not content or not _follows(attempt) or not (match := _REFRESH.match(content)):
         return

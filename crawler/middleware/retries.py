@@ -1,4 +1,4 @@
-"""What is tried again, when, and at whose cost. Only a request's own failures use up its retries."""
+"""What is tried again, when, and at whose cost. Only a request's own failures use its retries."""
 
 import time
 
@@ -31,6 +31,7 @@ class Retries:
         except Blocked as blocked:
             attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
             failure = Failure("blocked, says the spider", blocked.reason)
+            attempt.ticket.restart()  # the captcha may be where a redirect led
             await self._judge(attempt, failure, Symptom.CAPTCHA, blocked.after)
             raise failure from blocked
         except Retry as retry:

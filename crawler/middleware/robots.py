@@ -12,7 +12,7 @@ from crawler.errors import Failure, HttpError, NetworkError, Skipped
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
-from crawler.middleware import Fetch, Next
+from crawler.middleware import Fetch, Next, Spawn
 from crawler.scheduler import Again, Attempt, Purpose
 
 logger = logging.getLogger("crawler")
@@ -36,8 +36,8 @@ class _Rules:
 
 
 class Robots:
-    def __init__(self, fetch: Fetch) -> None:
-        self._fetch = fetch
+    def __init__(self, fetch: Fetch, spawn: Spawn) -> None:
+        self._fetch, self._spawn = fetch, spawn
         self._rules: dict[str, _Rules] = {}  # the one used longest ago comes first
         self._bytes = 0
         self._reading: dict[str, asyncio.Task[None]] = {}
@@ -47,17 +47,17 @@ class Robots:
             self._check(attempt)
         return await call_next(attempt)
 
-    def close(self) -> None:
-        for task in self._reading.values():
-            task.cancel()
-
     def _check(self, attempt: Attempt) -> None:
         request, domain = attempt.request, attempt.domain
         origin = urls.origin(request.url)
         rules = self._rules.get(origin)
-        if not rules or rules.expires < attempt.sent or (rules.failure and rules.proxy != request.proxy):
+        if (
+            not rules
+            or rules.expires < attempt.sent
+            or (rules.failure and rules.proxy != request.proxy)
+        ):
             if origin not in self._reading:
-                self._reading[origin] = asyncio.create_task(self._read(origin, attempt))
+                self._reading[origin] = self._spawn(self._read(origin, attempt))
             raise Again(until=self._reading[origin])
         self._rules[origin] = self._rules.pop(origin)
         if rules.failure:

@@ -32,7 +32,9 @@ class Rejected:
 
 def is_item(value: Any) -> bool:
     is_instance = not isinstance(value, type)
-    return isinstance(value, Mapping | BaseModel) or (dataclasses.is_dataclass(value) and is_instance)
+    return isinstance(value, Mapping | BaseModel) or (
+        dataclasses.is_dataclass(value) and is_instance
+    )
 
 
 def fields_of(item: Any) -> Mapping[str, Any]:
@@ -57,15 +59,21 @@ def validate(item: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
     except ValidationError as error:
         problems = error.errors(include_url=False)
         field = ".".join(str(part) for part in problems[0]["loc"] if isinstance(part, str))
-        lines = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}, got {p['input']!r:.100}" for p in problems)
-        raise Failure(f"invalid item: {field or 'as a whole'} ({problems[0]['type']})", "\n".join(lines)) from None
+        lines = (
+            f"{'.'.join(map(str, p['loc']))}: {p['msg']}, got {p['input']!r:.100}" for p in problems
+        )
+        raise Failure(
+            f"invalid item: {field or 'as a whole'} ({problems[0]['type']})", "\n".join(lines)
+        ) from None
 
 
 def encode(item: Any) -> str:
     try:
         text = _to_json(item)
     except (PydanticSerializationError, ValueError) as error:
-        field = next((name for name, value in fields_of(item).items() if not _is_writable(value)), "")
+        field = next(
+            (name for name, value in fields_of(item).items() if not _is_writable(value)), ""
+        )
         raise Failure(f"item cannot be written: field {field!r:.60}", str(error)) from None
     if not text.startswith("{"):
         raise Failure("item cannot be written: it is not a JSON object")

@@ -111,7 +111,9 @@ class Pipelines:
 
 def _checked(name: str, result: Any) -> Any:
     if not items.is_item(result):
-        raise Failure(f"{name}.process_item did not return the item", f"It returned {result!r:.80}.")
+        raise Failure(
+            f"{name}.process_item did not return the item", f"It returned {result!r:.80}."
+        )
     return result
 
 

@@ -39,7 +39,9 @@ class Domain:
 
     def set_share(self, slots: int) -> None:
         self.limiter.ceiling = slots
-        self.limiter.interval = self.interval * self.rule.concurrency / (slots or self.rule.concurrency)
+        self.limiter.interval = (
+            self.interval * self.rule.concurrency / (slots or self.rule.concurrency)
+        )
 
     def obey_crawl_delay(self, seconds: float) -> None:
         self.robots_read = True

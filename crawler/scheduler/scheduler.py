@@ -61,10 +61,17 @@ class Scheduler:
         return None
 
     def next_due(self) -> float:
-        return min((heap[0][0] for heap in (self._snoozed, self._delayed) if heap), default=math.inf)
+        return min(
+            (heap[0][0] for heap in (self._snoozed, self._delayed) if heap), default=math.inf
+        )
 
     def release(
-        self, attempt: Attempt, now: float, outcome: Outcome, wait: float | None = None, lag: float = 0
+        self,
+        attempt: Attempt,
+        now: float,
+        outcome: Outcome,
+        wait: float | None = None,
+        lag: float = 0,
     ) -> None:
         if attempt.has_slot:
             attempt.has_slot = False
@@ -76,7 +83,7 @@ class Scheduler:
 
     def add(self, ticket: Ticket, now: float, after: float = 0) -> None:
         """Take charge of a ticket until `remove`."""
-        ticket.domain = self._domain(self.settings.domain_of(ticket.host))
+        ticket.domain = self.domain(self.settings.domain_of(ticket.host))
         ticket.domain.tickets += 1
         ticket.order = next(self._order)
         self._tickets += 1
@@ -107,8 +114,8 @@ class Scheduler:
         at = math.inf if rank is None else domain.ready_at()
         if rank is None or at == math.inf:
             domain.filed = None
-            if domain.is_idle and self.domains.pop(domain.name, None):
-                self._idle[domain.name] = domain
+            if domain.is_idle and self.domains.get(domain.name) is domain:
+                self._idle[domain.name] = self.domains.pop(domain.name)
                 self.changed.add(domain)
             return
         snoozed = at > now
@@ -123,7 +130,7 @@ class Scheduler:
     def notice(self, name: str, priority: float, now: float) -> None:
         """The store has work for this domain."""
         if name in self.domains or len(self.domains) < MOST_DOMAINS:
-            domain = self._domain(name)
+            domain = self.domain(name)
             domain.stored = max(domain.stored, priority)
             self.review(domain, now)
         elif priority > self._waiting.get(name, NOTHING):
@@ -189,13 +196,16 @@ class Scheduler:
         domains = self.domains.values()
         return sorted(domains, key=lambda d: (d.limiter.open, d.tickets), reverse=True)[:most]
 
-    def _domain(self, name: str) -> Domain:
+    def domain(self, name: str) -> Domain:
+        """The domain of this name, made active if it is not."""
         if domain := self.domains.get(name):
             return domain
         rule = self.settings.rule(name)
         share = 0 if self._shared else rule.concurrency
-        domain = self.domains[name] = self._idle.pop(name, None) or Domain(name, rule, share)
-        return domain
+        self.domains[name] = (
+            self._idle.pop(name) if name in self._idle else Domain(name, rule, share)
+        )
+        return self.domains[name]
 
     def _wake_due(self, now: float) -> None:
         while self._delayed and self._delayed[0][0] <= now:

@@ -52,6 +52,7 @@ class Ticket:
     refused_at: float = -math.inf
     logins: int = 0
     order: int = 0
+    first_recipe: str | None = None
     host: str = field(init=False)
     domain: Domain = field(init=False)
 
@@ -65,8 +66,19 @@ class Ticket:
             return cls(url, recipe, id, priority, depth, referrer)
         fields = {"url": url, "recipe": recipe} | json.loads(trail)
         ticket = cls(id=id, priority=priority, depth=depth, referrer=referrer, **fields)
-        ticket.history = tuple(ticket.history)
+        ticket.history, ticket.first_recipe = tuple(ticket.history), recipe
         return ticket
+
+    def redirect(self, url: str, recipe: str | None) -> None:
+        self.first_recipe = self.first_recipe if self.history else self.recipe
+        self.history += (self.url,)
+        self.url, self.recipe, self.host = url, recipe, urls.host(url)
+
+    def restart(self) -> None:
+        """Undo its redirects, unless that would repeat a POST."""
+        if self.id and self.history and "method" not in json.loads(self.first_recipe or "{}"):
+            self.url, self.recipe, self.history = self.first_url, self.first_recipe, ()
+            self.host = urls.host(self.url)
 
     def trail(self) -> str | None:
         if not (self.history or self.failures or self.refusals or self.rerun):

@@ -132,5 +132,7 @@ def _syntax_hint(text: str, error: str) -> str:
     if pair := re.fullmatch(r"(\w+)\s*[=:]\s*([^\"'=#{\[]+?)\s*(#.*)?", line):
         key, value = pair[1], pair[2]
         plain = value.lower() in ("true", "false") or value.replace(".", "", 1).isdigit()
-        return f" Write: {key} = " + (value.lower() if plain else f'"{urls.without_password(value)}"')
+        return f" Write: {key} = " + (
+            value.lower() if plain else f'"{urls.without_password(value)}"'
+        )
     return ""

@@ -16,22 +16,22 @@ _CONFIG = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 class DomainSettings(BaseModel):
     model_config = _CONFIG
 
-    concurrency: int = Field(8, gt=0)
+    concurrency: int = Field(default=8, gt=0)
     rate: Rate | None = None
     delay: Seconds = 0
     adaptive: bool = True
-    timeout: Seconds = Field(30, gt=0)
-    retries: int = Field(3, ge=0)
+    timeout: Seconds = Field(default=30, gt=0)
+    retries: int = Field(default=3, ge=0)
     patience: Seconds = 600
     idempotent: bool = False
-    max_size: ByteSize = Field(ByteSize(64_000_000), gt=0)
-    max_file_size: ByteSize = Field(ByteSize(10_000_000_000), gt=0)
+    max_size: ByteSize = Field(default=ByteSize(64_000_000), gt=0)
+    max_file_size: ByteSize = Field(default=ByteSize(10_000_000_000), gt=0)
     robots: bool = True
     user_agent: str = f"crawler/{__version__}"
-    headers: Headers = Field({}, repr=False)
-    proxy: Proxies = Field((), repr=False)
-    verify: bool | str = Field(True, union_mode="left_to_right")
-    client_cert: Names = Field((), max_length=2)
+    headers: Headers = Field(default={}, repr=False)
+    proxy: Proxies = Field(default=(), repr=False)
+    verify: bool | str = Field(default=True, union_mode="left_to_right")
+    client_cert: Names = Field(default=(), max_length=2)
     http2: bool = False
     transport: str = "aiohttp"
     render: bool = False
@@ -54,16 +54,16 @@ class Provenance:
 class Settings(BaseModel):
     model_config = _CONFIG
 
-    concurrency: int = Field(256, gt=0)
+    concurrency: int = Field(default=256, gt=0)
     output: Names = ("output/{spider}-{time}.jsonl",)
     formats: dict[str, str] = {}
     files: str | None = None
     pipelines: Names = ()
     middleware: Names = ()
-    tolerate: float = Field(0, ge=0, le=1)
-    min_items: int = Field(1, ge=0)
-    keep_jobs: int = Field(3, gt=0)
-    max_depth: int | None = Field(None, ge=0)
+    tolerate: float = Field(default=0, ge=0, le=1)
+    min_items: int = Field(default=1, ge=0)
+    keep_jobs: int = Field(default=3, gt=0)
+    max_depth: int | None = Field(default=None, ge=0)
     max_time: Seconds | None = None
     parallel_callbacks: bool = False
     allow_private: bool = False
@@ -82,12 +82,7 @@ class Settings(BaseModel):
 
     def domain_of(self, host: str) -> str:
         """The name of the budget that a host draws on: its longest rule, or else itself."""
-        name = host
-        while name:
-            if name in self.domains:
-                return name
-            name = name.partition(".")[2]
-        return host
+        return next((name for name in urls.parents(host) if name in self.domains), host)
 
     def rule(self, domain: str) -> DomainSettings:
         return self.domains.get(domain) or self.domains["default"]

@@ -47,8 +47,8 @@ class Spider:
     settings: Settings
     cookies: CookieJars
     stats: Stats
-    state: dict[str, Any]  # saved with the job
-    resumed: bool = False
+    state: dict[str, Any]  # saved with the job, and restored after `__init__`
+    resumed: bool = False  # known from `start()` on
 
     if TYPE_CHECKING:
         parse: Callable[..., Any]
@@ -65,6 +65,11 @@ class Spider:
     @property
     def logger(self) -> logging.Logger:
         return logging.getLogger(f"crawler.spider.{self.name}")
+
+    @property
+    def default_callback(self) -> Callable[..., Any]:
+        """Where the answer to a request without a callback goes."""
+        return self.parse
 
     def log(self, message: object, level: int = logging.DEBUG) -> None:
         self.logger.log(level, message)

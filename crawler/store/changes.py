@@ -7,7 +7,10 @@ from typing import NamedTuple
 from crawler.limits.shares import Ask
 from crawler.store.database import Row
 
-START = ""  # the domain of the row that stands for the spider's start()
+START, START_URL = (
+    "",
+    "start()",
+)  # the domain and URL of the row that stands for the spider's start()
 
 
 class Found(NamedTuple):

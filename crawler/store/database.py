@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from crawler.errors import CannotContinue
+
 Row = Sequence[Any]
 
 
-class LeaseLost(Exception):
+class LeaseLost(CannotContinue):
     """This worker's requests may be another's by now. It must drop them all and join anew."""
 
 
 class Database(Protocol):
     """SQL is written with `?` for parameters, and `{now}` for the database's clock."""
 
-    types: dict[str, str]  # what {id} and {json} stand for in the schema
+    types: dict[str, str]  # what {id}, {key} and {json} stand for in the schema
 
     def transaction(self) -> AbstractContextManager[None]:
         """Writers of one job take turns, so ids have no gaps and nothing deadlocks."""

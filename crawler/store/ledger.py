@@ -92,6 +92,15 @@ class Ledger:
         self.changes.landings.append(landing)
         return landing.id in (await self.commit()).duplicates
 
+    async def keep_pace(self) -> None:
+        """For code that yields without end: wait while the store is behind."""
+        rows = len(self.changes.found) + len(self.changes.spills) + len(self.changes.pages.items)
+        await (
+            self.commit()
+            if rows * 2 > MOST_ROWS or self._bytes * 2 > MOST_BYTES
+            else asyncio.sleep(0)
+        )
+
     def commit(self) -> asyncio.Future[News]:
         """Done once everything so far, but for held pages, is durable."""
         self._committed.append(asyncio.get_running_loop().create_future())

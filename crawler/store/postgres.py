@@ -27,7 +27,11 @@ _SESSION = (
 
 
 class Postgres:
-    types = {"id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "json": "JSON"}
+    types = {
+        "id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        "key": 'TEXT COLLATE "C"',
+        "json": "JSON",
+    }
 
     def __init__(self, url: str, schema: str) -> None:
         """`schema` must be a plain identifier."""

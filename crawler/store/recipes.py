@@ -39,7 +39,7 @@ class Recipes:
         self._spider = spider
 
     def write(self, request: Request) -> str | None:
-        fields = {
+        fields: dict[str, Any] = {
             name: value
             for name, value in vars(request).items()
             if name not in ("url", "priority") and (value or value is False)
@@ -50,7 +50,9 @@ class Recipes:
         for name in fields.keys() & {"callback", "errback"}:
             fields[name] = self._name(fields[name])
         if "headers" in fields:
-            fields["headers"] = [[k.decode("latin-1"), v.decode("latin-1")] for k, v in request.headers.raw]
+            fields["headers"] = [
+                [k.decode("latin-1"), v.decode("latin-1")] for k, v in request.headers.raw
+            ]
         if isinstance(render := request.render, Render) and render.then:
             fields["render"] = Render(render.wait_for, self._name(render.then), render.media)
         return json.dumps(values.encode(fields), separators=(",", ":"))

@@ -14,7 +14,7 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 -- and ends as 'started'. An 'alias' reserves the URL that its parent was redirected to.
 CREATE TABLE requests (
     id {id},
-    key TEXT NOT NULL UNIQUE,
+    key {key} NOT NULL UNIQUE,
     url TEXT NOT NULL,
     domain TEXT,
     priority BIGINT NOT NULL DEFAULT 0,

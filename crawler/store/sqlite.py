@@ -16,7 +16,7 @@ _NOW = "((julianday('now') - 2440587.5) * 86400)"
 
 
 class Sqlite:
-    types = {"id": "INTEGER PRIMARY KEY", "json": "TEXT"}
+    types = {"id": "INTEGER PRIMARY KEY", "key": "TEXT", "json": "TEXT"}
 
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.path = path
@@ -48,7 +48,9 @@ class Sqlite:
     def select(self, columns: str, rest: str, *parameters: Any) -> list[Row]:
         # sqlite3 gives up the GIL for each row, and waits for it again behind the parsing threads.
         # So all rows come back as one value.
-        rows: list[Row] = orjson.loads(self.cursor(_packed(columns, rest), *parameters).fetchone()[0])
+        rows: list[Row] = orjson.loads(
+            self.cursor(_packed(columns, rest), *parameters).fetchone()[0]
+        )
         return rows
 
     def unpack(self, columns: str) -> str:

@@ -147,7 +147,8 @@ class Store:
                 "UPDATE requests SET state = 'lost', detail = landed, "
                 "cause = 'many start URLs redirect to one page' "
                 f"WHERE {landed} AND state IN ('done', 'skipped') AND landed IN "
-                f"(SELECT landed FROM requests WHERE {landed} GROUP BY landed HAVING COUNT(*) >= ?)",
+                f"(SELECT landed FROM requests WHERE {landed} "
+                "GROUP BY landed HAVING COUNT(*) >= ?)",
                 MANY_LANDINGS,
             )
             for page, _ in self.notes("block"):  # the first few got there before it was known
@@ -172,11 +173,13 @@ class Store:
                 '{"rerun": true}',
             )
             if requeued:
-                run("DELETE FROM facts WHERE name IN ('finished', 'closing')")
+                run("DELETE FROM facts WHERE name IN ('finished', 'closing', 'faults')")
                 self._recount()
         return requeued
 
-    def insert(self, table: str, columns: str, rows: Sequence[Sequence[Any]], tail: str = "") -> int:
+    def insert(
+        self, table: str, columns: str, rows: Sequence[Sequence[Any]], tail: str = ""
+    ) -> int:
         if not rows:
             return 0
         names = [column.split() for column in columns.split(",")]
@@ -187,7 +190,9 @@ class Store:
         )
 
     def _recount(self) -> None:
-        self.database.execute("DELETE FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost')")
+        self.database.execute(
+            "DELETE FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost')"
+        )
         self.database.execute(
             "INSERT INTO counts SELECT "
             "CASE WHEN state IN ('done', 'skipped', 'lost') THEN state ELSE 'open' END, "

@@ -46,7 +46,7 @@ _FORMS: dict[str, _Form] = {
     "dict": (dict, _pairs, dict),
     "OrderedDict": (OrderedDict, _pairs, OrderedDict),
     "Counter": (Counter, _pairs, lambda pairs: Counter(dict(pairs))),
-    "defaultdict": (defaultdict, _defaults, lambda parts: defaultdict(_FACTORIES[parts[0]], parts[1])),
+    "defaultdict": (defaultdict, _defaults, lambda p: defaultdict(_FACTORIES[p[0]], p[1])),
     "bytes": (bytes, lambda value: base64.b64encode(value).decode(), base64.b64decode),
     "Decimal": (Decimal, str, Decimal),
     "UUID": (UUID, str, UUID),
@@ -54,8 +54,12 @@ _FORMS: dict[str, _Form] = {
     "date": (date, date.isoformat, date.fromisoformat),
     "time": (time, time.isoformat, time.fromisoformat),
     "datetime": (datetime, lambda at: [at.isoformat(), getattr(at.tzinfo, "key", None)], _moment),
-    "timedelta": (timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda p: timedelta(*p)),
-}  # fmt: skip
+    "timedelta": (
+        timedelta,
+        lambda t: [t.days, t.seconds, t.microseconds],
+        lambda p: timedelta(*p),
+    ),
+}
 _NAMES = {form[0]: name for name, form in _FORMS.items()}
 
 

@@ -226,7 +226,9 @@ class Worker:
                 slots = granted[domain] = grant(self.token, ask, holdings[domain])
                 held = max(slots, ask.in_use)
                 rows.append((domain, self.token, held, int(ask.divisible), int(ask.urgent)))
-        self._database.execute(f"DELETE FROM shares WHERE worker = ? AND {asked}", self.token, names)
+        self._database.execute(
+            f"DELETE FROM shares WHERE worker = ? AND {asked}", self.token, names
+        )
         columns = "domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER"
         self.store.insert("shares", columns, rows)
         return granted

@@ -109,7 +109,7 @@ def _write(
         csv.writer(sink, delimiter=layout.delimiter, quoting=quoting).writerow(header)
     for text, width in earlier:
         put(text.rstrip("\r\n") + layout.delimiter * (len(header) - width) if width else "")
-    rows = (map(_cell, row) for row in items.rows(columns))
+    rows = (map(as_cell, row) for row in items.rows(columns))
     csv.writer(sink, delimiter=layout.delimiter).writerows(rows)
 
 
@@ -119,7 +119,7 @@ def _place(fields: list[str], earlier_header: list[str]) -> tuple[list[str], lis
     columns: list[str | None] = [None] * len(header)
     free = {heading: index for index, heading in reversed(list(enumerate(header)))}
     for name in fields:
-        heading = name if name in free else _cell(name)
+        heading = name if name in free else as_cell(name)
         if heading in free:
             columns[free.pop(heading)] = name
         else:
@@ -128,7 +128,7 @@ def _place(fields: list[str], earlier_header: list[str]) -> tuple[list[str], lis
     return header, columns
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     kind = type(value)
     if kind is str:
         return "'" + value if _is_formula(value) else value

@@ -1,0 +1,22 @@
+"""The `crawler` command."""
+
+import os
+import sys
+
+from crawler.errors import CannotContinue, UsageError
+
+
+def main() -> None:
+    # httpx imports its own command line, with click and rich, wherever those are installed.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    from crawler.cli.commands import app
+
+    try:
+        app(prog_name="crawler")
+    except (UsageError, CannotContinue) as error:
+        from crawler.reporting.text import harmless
+
+        print(harmless(str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 3)
+    except BrokenPipeError:  # as with `| head`
+        os._exit(141)

@@ -1,0 +1,292 @@
+"""The commands and their options. Each imports its work only when it runs, so --help is quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from crawler import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+class Level(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+class Form(StrEnum):
+    text = "text"
+    json = "json"
+    csv = "csv"
+
+
+Name = Annotated[
+    str, Argument(metavar="NAME", help="A spider's name, a .py file, or a site's URL.")
+]
+Args = Annotated[
+    list[str],
+    Option(
+        "-a",
+        metavar="KEY=VALUE",
+        help="An argument for the spider.",
+        default_factory=list,
+        show_default=False,
+    ),
+]
+Sets = Annotated[
+    list[str],
+    Option(
+        "-s",
+        metavar="KEY=VALUE",
+        help="A setting, over settings.toml.",
+        default_factory=list,
+        show_default=False,
+    ),
+]
+Adds = Annotated[
+    list[str],
+    Option(
+        "-o",
+        metavar="FILE",
+        help="Add the items to a file; - is standard output.",
+        default_factory=list,
+        show_default=False,
+    ),
+]
+Replaces = Annotated[
+    list[str],
+    Option(
+        "-O",
+        metavar="FILE",
+        help="Replace a file with the items.",
+        default_factory=list,
+        show_default=False,
+    ),
+]
+JobId = Annotated[
+    str | None,
+    Option(
+        "--job",
+        metavar="ID",
+        help="Name the job. The same ID resumes it, retries its losses, or does nothing.",
+    ),
+]
+StoreUrl = Annotated[
+    str | None,
+    Option(
+        "--store",
+        metavar="URL",
+        envvar="CRAWLER_STORE",
+        help="A PostgreSQL database that holds the job.",
+    ),
+]
+LogLevel = Annotated[
+    Level, Option("-L", "--loglevel", case_sensitive=False, help="How much to log.")
+]
+Logfile = Annotated[Path | None, Option(metavar="FILE", help="Write the log to a file.")]
+Workers = Annotated[int, Option(metavar="N", min=1, help="Processes to crawl with.")]
+ReportFile = Annotated[
+    Path | None, Option("--report", metavar="FILE", help="Write the summary as .json or .html.")
+]
+Url = Annotated[str, Argument(metavar="URL")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"crawler {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def crawler(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Crawl web sites at the speed that they allow, and lose nothing."""
+
+
+@app.command()
+def crawl(
+    name: Name,
+    args: Args,
+    sets: Sets,
+    adds: Adds,
+    replaces: Replaces,
+    urls: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Start from a list of URLs: text, CSV, .xlsx, or - for standard input.",
+        ),
+    ] = None,
+    url_column: Annotated[
+        str | None, Option(metavar="NAME", help="The list's column of URLs.")
+    ] = None,
+    limit: Annotated[
+        int | None, Option(metavar="N", min=1, help="Finish after so many items.")
+    ] = None,
+    resume: Annotated[
+        bool | None,
+        Option(
+            "--resume/--fresh",
+            help="Go on with an unfinished job, or start again.",
+            show_default=False,
+        ),
+    ] = None,
+    job: JobId = None,
+    cache: Annotated[
+        bool, Option("--cache", help="Keep answers, and replay those from earlier runs.")
+    ] = False,
+    workers: Workers = 1,
+    store: StoreUrl = None,
+    report: ReportFile = None,
+    level: LogLevel = Level.info,
+    logfile: Logfile = None,
+) -> None:
+    """Run a spider, or resume its unfinished job."""
+    from crawler.cli import crawling, planning
+
+    plan = planning.plan_for(
+        name, args, sets, job, store, planning.targets(adds, replaces), workers
+    )
+    plan.urls = urls if urls in (None, "-") else str(Path(urls or "").absolute())
+    plan.url_column, plan.limit, plan.resume, plan.cache = url_column, limit, resume, cache
+    crawling.run(plan, name, level, logfile, report)
+
+
+@app.command()
+def retry(
+    name: Name,
+    args: Args,
+    sets: Sets,
+    job: JobId = None,
+    workers: Workers = 1,
+    store: StoreUrl = None,
+    report: ReportFile = None,
+    level: LogLevel = Level.info,
+    logfile: Logfile = None,
+) -> None:
+    """Fetch again what the latest job lost, into the same outputs."""
+    from crawler.cli import crawling, planning
+
+    plan = planning.plan_for(name, args, sets, job, store, None, workers)
+    crawling.run(planning.as_retry(plan), name, level, logfile, report)
+
+
+@app.command()
+def status(
+    name: Name, args: Args, job: JobId = None, store: StoreUrl = None, report: ReportFile = None
+) -> None:
+    """Show where the latest job stands."""
+    from crawler.cli import inspecting
+
+    with inspecting.opened(name, args, job, store) as found:
+        inspecting.status(found, name, report)
+
+
+@app.command()
+def failures(
+    name: Name,
+    args: Args,
+    form: Annotated[Form, Option("--format", help="json and csv list every one.")] = Form.text,
+    job: JobId = None,
+    store: StoreUrl = None,
+) -> None:
+    """List what was lost, skipped or dropped, by cause."""
+    from crawler.cli import inspecting
+
+    with inspecting.opened(name, args, job, store) as found:
+        inspecting.failures(found, form)
+
+
+@app.command()
+def why(name: Name, url: Url, args: Args, job: JobId = None, store: StoreUrl = None) -> None:
+    """Tell what became of one URL, and how the crawl came to it."""
+    from crawler.cli import inspecting
+
+    with inspecting.opened(name, args, job, store) as found:
+        inspecting.why(found, url)
+
+
+@app.command()
+def export(
+    name: Name,
+    args: Args,
+    adds: Adds,
+    replaces: Replaces,
+    job: JobId = None,
+    store: StoreUrl = None,
+) -> None:
+    """Write the latest job's items, in any format."""
+    from crawler.cli import inspecting, planning
+
+    with inspecting.opened(name, args, job, store) as found:
+        inspecting.export(found, planning.targets(adds, replaces))
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument()] = Path()) -> None:
+    """Start a project, with a spider that runs at once."""
+    from crawler.cli import scaffolding
+
+    scaffolding.init(folder)
+
+
+@app.command()
+def new(name: str, url: Annotated[str | None, Argument(help="Where it starts.")] = None) -> None:
+    """Add a spider to the project."""
+    from crawler.cli import scaffolding
+
+    scaffolding.new(name, url)
+
+
+@app.command("list")
+def list_spiders() -> None:
+    """List the project's spiders."""
+    from crawler.cli import exploring
+
+    exploring.list_spiders()
+
+
+@app.command()
+def settings(
+    sets: Sets,
+    name: Annotated[str | None, Argument(help="A spider, to include its custom_settings.")] = None,
+) -> None:
+    """Show the settings in force, and where each came from."""
+    from crawler.cli import exploring
+
+    exploring.show_settings(name, sets)
+
+
+@app.command()
+def fetch(
+    url: Url,
+    sets: Sets,
+    css: Annotated[str | None, Option(metavar="SELECTOR", help="Print what this selects.")] = None,
+    headers: Annotated[bool, Option("--headers", help="Print the headers.")] = False,
+) -> None:
+    """Fetch one URL with the project's settings, and print it."""
+    from crawler.cli import exploring
+
+    exploring.fetch(url, sets, css, headers)
+
+
+@app.command()
+def shell(url: Url, sets: Sets) -> None:
+    """Fetch one URL, and try selectors on it in Python."""
+    from crawler.cli import exploring
+
+    exploring.shell(url, sets)

@@ -1,0 +1,178 @@
+"""Commands that read a job, running or not: status, failures, why and export."""
+
+import asyncio
+import contextlib
+import csv
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from textwrap import indent
+
+import typer
+
+from crawler.cli import console, planning
+from crawler.errors import UsageError
+from crawler.jobs import Choice, Job, jobs_of
+from crawler.outputs import Outputs, Target
+from crawler.outputs.formats.delimited import as_cell
+from crawler.reporting import files
+from crawler.reporting.report import Report, read_report
+from crawler.reporting.text import harmless
+from crawler.runner import writing
+from crawler.runner.plan import name_of
+from crawler.runner.project import find_root, find_spider
+from crawler.settings import Settings, load_settings
+from crawler.store import queries
+from crawler.store.changes import START_URL
+from crawler.threads import Pool
+
+_EXAMPLES = 10
+_COLUMNS = ("state", "cause", "url", "referrer", "detail", "item")
+
+
+@dataclass
+class Found:
+    spider: str
+    job: Job
+    settings: Settings
+
+    def report(self) -> Report:
+        return read_report(self.job.store, self.spider, self.job.name, self.settings)
+
+    def say(self, line: str) -> None:
+        print(harmless(self.settings.redact(line)))
+
+
+@contextlib.contextmanager
+def opened(name: str, args: Sequence[str], job: str | None, store: str | None) -> Iterator[Found]:
+    """A job can be read where its spider is broken or absent, as on another machine."""
+    root, custom, missing = find_root(), None, None
+    try:
+        spider = find_spider(root, name)
+        name, custom = name_of(spider), spider.custom_settings
+    except UsageError as error:
+        missing = error
+    try:
+        found = jobs_of(root, name, store).find(Choice(planning.arguments(args), job))
+    except UsageError as error:
+        raise (missing if missing and not store else error) from None
+    with found.held:
+        yield Found(name, found, load_settings(root, custom))
+
+
+def status(found: Found, name: str, report_file: Path | None) -> None:
+    report, store = found.report(), found.job.store
+    if not report.finished:
+        workers = len(store.live_workers(within=3))
+        report.reason = (
+            f"running, with {workers} worker{'s' * (workers > 1)}" if workers else "not running"
+        )
+    console.print_summary(report, name, err=False)
+    print(f"  {'Job':<13}{report.job}")
+    if report_file:
+        files.check(report_file)
+        files.write(report, report_file, name)
+
+
+def failures(found: Found, form: str) -> None:
+    rows = (dict(zip(_COLUMNS, row, strict=True)) for row in _all_failures(found))
+    if form == "csv":
+        writer = csv.writer(sys.stdout)
+        writer.writerow(_COLUMNS)
+        writer.writerows([as_cell(harmless(cell)) for cell in row.values()] for row in rows)
+    elif form == "json":
+        print("[", end="")
+        for number, row in enumerate(rows):
+            print("," * bool(number), json.dumps(row), sep="\n", end="")
+        print("\n]")
+    else:
+        _print_failures(found)
+
+
+def why(found: Found, url: str) -> None:
+    store, url = found.job.store, planning.url_as_typed(url)
+    stories = queries.stories_of(store, url)
+    if not stories:
+        found.say(
+            f"{url} was never requested: no start request or followed link in this job is that URL."
+        )
+        raise typer.Exit(1)
+    for story in stories:
+        state = story.state if story.state in ("done", "lost", "skipped") else "not finished yet"
+        found.say(f"{story.url}: {state}" + (f": {story.cause}" if story.cause else ""))
+        found.say(
+            f"  gave {queries.item_count(store, story.id):,} items, after {story.retries} retries"
+        )
+        for hop in story.redirects:
+            found.say(f"  redirected to {hop}")
+        if story.detail:
+            found.say(indent(story.detail.rstrip(), "    "))
+        for _ in range(20):
+            story = queries.story(store, story.parent or 1)
+            if story.url == START_URL:
+                found.say("  which is a start request")
+                break
+            found.say(f"  found on {story.landed or story.url}")
+
+
+def export(found: Found, targets: Sequence[Target] | None) -> None:
+    store = found.job.store
+    named = writing.named(targets or [Target("-")], found.spider, store.fact("started"))
+    if not store.fact("finished"):
+        typer.echo("The job is unfinished; these are its items so far.", err=True)
+
+    async def write() -> bool:
+        with contextlib.closing(Pool(1, "store")) as thread:
+            log = writing.StoredLog(store, thread, remember=False)
+            outputs = Outputs(named, log, writing.users_formats(found.settings))
+            await outputs.open()
+            unwritten = await outputs.close(finished=True)
+        for each in unwritten:
+            typer.echo(
+                harmless(f"Item {each.position} is not in {each.path}: {each.reason}"), err=True
+            )
+        return not unwritten
+
+    raise typer.Exit(0 if asyncio.run(write()) else 1)
+
+
+def _all_failures(found: Found) -> Iterator[list[str]]:
+    store, redact = found.job.store, found.settings.redact
+    for problem in found.report().problems:
+        if not problem.state.endswith("item"):
+            for s in queries.with_cause(store, problem.cause):
+                yield [
+                    s.state,
+                    problem.cause,
+                    redact(s.url),
+                    redact(s.referrer or ""),
+                    s.detail or "",
+                    "",
+                ]
+    for each in queries.rejected_items(store):
+        yield [f"{each.state} item", each.cause, redact(each.url or ""), "", each.detail, each.item]
+
+
+def _print_failures(found: Found) -> None:
+    problems = found.report().problems
+    for problem in problems:
+        found.say(f"{problem.count:,} × {problem.state}: {problem.cause}")
+        if problem.state.endswith("item"):
+            items = (i for i in queries.rejected_items(found.job.store) if i.cause == problem.cause)
+            examples = [
+                (f"{i.url or ''}  {i.item[:200]}", i.detail) for i in islice(items, _EXAMPLES)
+            ]
+        else:
+            stories = queries.with_cause(found.job.store, problem.cause, _EXAMPLES)
+            examples = [(f"{s.url}  (from {s.referrer})", s.detail or "") for s in stories]
+        for number, (line, detail) in enumerate(examples):
+            found.say(f"  {line}")
+            if detail and (number == 0 or (detail != examples[0][1] and "\n" not in detail)):
+                found.say(indent(detail.rstrip(), "      "))
+        if problem.count > _EXAMPLES:
+            found.say(f"  and {problem.count - _EXAMPLES:,} more; --format csv lists them all")
+    if not problems:
+        print("Nothing was lost, skipped or dropped.")

@@ -1,0 +1,1 @@
+"""One worker: the loop that moves requests from the scheduler through the parts to the store."""

@@ -1,0 +1,75 @@
+"""The two ends of a fetch: asking for a request that is not stored, and handing over an answer."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+
+from crawler.errors import HttpError, Skipped
+from crawler.http.request import Request
+from crawler.http.response import Response
+from crawler.middleware import Next
+from crawler.parsing.scraper import Scraper
+from crawler.room import Room
+from crawler.scheduler import Attempt, Purpose, Scheduler, Ticket
+from crawler.store.changes import Landing
+from crawler.store.ledger import Ledger
+from crawler.store.recipes import key_of
+
+logger = logging.getLogger("crawler")
+
+
+@dataclass
+class Fetcher:
+    scheduler: Scheduler
+    room: Room
+
+    async def __call__(
+        self, request: Request, purpose: Purpose, parent: Ticket | None = None
+    ) -> Response:
+        waiter: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        ticket = Ticket(request.url, purpose=purpose, request=request, waiter=waiter)
+        if parent and parent.host:
+            ticket.depth, ticket.referrer = parent.depth + 1, parent.url
+        self.scheduler.add(ticket, time.monotonic())
+        self.room.awaited += 1
+        try:
+            return await waiter
+        finally:
+            self.room.awaited -= 1
+
+
+@dataclass
+class Delivery:
+    """A middleware inside the retries, so that a cut body or a captcha is tried again too."""
+
+    scraper: Scraper
+    ledger: Ledger
+
+    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+        response = await call_next(attempt)
+        ticket = attempt.ticket
+        response.history, response.depth = ticket.history, ticket.depth
+        logger.debug("%r", response)
+        if not 200 <= response.status < 300:
+            raise HttpError(response)
+        if response.file:
+            self.ledger.tally("files saved")
+        if ticket.history or not ticket.id:
+            await self.scraper.read(attempt, response)
+        if ticket.history and ticket.id and await self._is_duplicate(attempt):
+            duplicate = Skipped("redirected to a page that another request has", ticket.url)
+            self.scraper.recorder.end(ticket, duplicate)
+        elif ticket.id:
+            await self.scraper.scrape(attempt, response)
+        return response
+
+    async def _is_duplicate(self, attempt: Attempt) -> bool:
+        """Judged where the redirects end: many pages may pass through one that sets a cookie."""
+        ticket, request = attempt.ticket, attempt.request
+        was_posted = '"method":' in (ticket.first_recipe or "")
+        if request.method != "GET" or was_posted or request.dont_filter or request.save_to:
+            return False
+        return await self.ledger.is_duplicate(
+            Landing(ticket.id, key_of(request), ticket.url, ticket.recipe)
+        )

@@ -1,0 +1,65 @@
+"""Measures how late the event loop runs, and names the user code that blocks it."""
+
+import asyncio
+import inspect
+import logging
+import sys
+import threading
+import time
+from pathlib import Path
+from types import FrameType
+
+from crawler import usercode
+
+logger = logging.getLogger("crawler")
+
+_TICK = 0.02
+_BLOCKED = 0.2  # seconds
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self.lag = 0.0
+        self._ticked = time.monotonic()
+        self._loop_thread = threading.get_ident()
+
+    async def run(self) -> None:
+        stopped = threading.Event()
+        threading.Thread(
+            target=self._watch, args=[stopped], name="crawler-watchdog", daemon=True
+        ).start()
+        try:
+            while True:
+                self._ticked = time.monotonic()
+                await asyncio.sleep(_TICK)
+                self.lag = max(time.monotonic() - self._ticked - _TICK, self.lag * 0.8)
+        finally:
+            stopped.set()
+
+    def _watch(self, stopped: threading.Event) -> None:
+        named, suspect = set(), ""
+        while not stopped.wait(_BLOCKED / 2):
+            late = time.monotonic() - self._ticked > _BLOCKED / 2
+            place = blocking_place(sys._current_frames().get(self._loop_thread)) if late else ""
+            if place and place == suspect and place not in named:  # twice, so it is no accident
+                named.add(place)
+                logger.warning(
+                    "%s blocks the event loop, so nothing is downloaded meanwhile. "
+                    "Await something async there, or make the function a plain def.",
+                    place,
+                )
+            suspect = place
+
+
+def blocking_place(frame: FrameType | None) -> str:
+    """The innermost line of user code, if it runs within a coroutine."""
+    place = ""
+    while frame:
+        code = frame.f_code
+        if not place and usercode.is_users(code.co_filename):
+            place = f"{Path(code.co_filename).name}:{frame.f_lineno}"
+        if place and code.co_flags & _ASYNC:
+            return place
+        frame = frame.f_back
+    return ""

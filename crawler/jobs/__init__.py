@@ -1,0 +1,24 @@
+"""Where jobs are kept, which one a command means, and whether it is safe to go on with it."""
+
+from pathlib import Path
+
+from crawler.errors import UsageError
+from crawler.jobs.folder import JobFolder
+from crawler.jobs.job import Choice, Job, Jobs
+
+__all__ = ["Choice", "Job", "Jobs", "jobs_of"]
+
+
+def jobs_of(root: Path, spider: str, store: str | None) -> Jobs:
+    if store is None:
+        return JobFolder(root, spider)
+    if not store.startswith(("postgresql://", "postgres://")):
+        raise UsageError("--store takes postgresql://user:password@host/database.")
+    try:
+        from crawler.jobs.shared import SharedJobs
+    except ImportError:
+        raise UsageError(
+            "--store needs the postgres extra. In crawler's checkout, run: "
+            "pip install '.[postgres]'"
+        ) from None
+    return SharedJobs(store, spider)

@@ -1,0 +1,151 @@
+"""Jobs on this machine: .crawler/jobs/SPIDER/START-TIME/, each with a lock and a store."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import quote
+
+from crawler.errors import CannotContinue, UsageError
+from crawler.jobs.job import TIME_FORMAT, Choice, Job, is_over
+from crawler.store.sqlite import Sqlite
+from crawler.store.store import Store
+
+
+class JobFolder:
+    def __init__(self, root: Path, spider: str, durable: bool = True) -> None:
+        self._home = root / ".crawler"
+        self._folder = self._home / "jobs" / _file_name(spider)
+        self._spider, self._durable = spider, durable
+
+    def for_crawl(self, choice: Choice) -> Job | None:
+        with self._choosing():
+            tombstone, by_id = (
+                self._tombstone(choice.identity),
+                choice.id and choice.resume is not False,
+            )
+            if by_id and tombstone.exists():
+                return None
+            tombstone.unlink(missing_ok=True)
+            if not (latest := next(self._jobs(choice.identity), None)):
+                return self._create(choice)
+            job = self._open(latest, to_run=True)
+        with ExitStack() as closing:  # the job's lock keeps others out while the user is asked
+            closing.enter_context(job.held)
+            if by_id:
+                choice.check_arguments(job.store)
+            if by_id or (not is_over(job.store) and choice.resumes(job.store)):
+                closing.pop_all()
+                return job
+            with self._choosing():
+                job.store.set_facts({"abandoned": not job.store.fact("finished")})
+                return self._create(choice)
+
+    def find(self, choice: Choice, to_run: bool = False) -> Job:
+        latest = next(self._jobs(choice.identity if choice.id or choice.arguments else None), None)
+        if latest is None:
+            which = " with that --job or those -a values" * bool(choice.id or choice.arguments)
+            raise UsageError(f"{self._spider} has no job{which} in {self._home}.")
+        return self._open(latest, to_run)
+
+    def join(self, name: str) -> Job:
+        return self._open(self._folder / name, to_run=False)
+
+    def prune(self, keep: int) -> None:
+        with self._choosing():
+            for folder in self._jobs():
+                with contextlib.suppress(
+                    UsageError, CannotContinue
+                ):  # running, or not ours to read
+                    job = self._open(folder, to_run=True)
+                    with job.held:
+                        keep -= (over := is_over(job.store))
+                        if over and keep < 0:
+                            if job.store.fact("id") and job.store.fact("finished"):
+                                self._tombstone(_identity(folder)).touch()
+                            _remove(folder)
+
+    def _jobs(self, identity: str | None = None) -> Iterator[Path]:
+        """Latest first. The identity file is written last, so a half-made job is none."""
+        files = sorted(self._folder.glob("*/identity"), key=lambda f: (f.stat().st_mtime_ns, f))
+        return (f.parent for f in reversed(files) if identity in (None, f.read_text()))
+
+    def _open(self, folder: Path, to_run: bool) -> Job:
+        with ExitStack() as held:
+            if to_run and not _lock(folder / "lock", held, wait=False):
+                raise UsageError(
+                    f"This job of {self._spider} is running already, in another process."
+                )
+            database = Sqlite(folder / "job.sqlite", self._durable)
+            held.callback(database.close)
+            store = Store(database)
+            if to_run:
+                store.dismiss_all()  # with the lock in our hands, they are all dead
+            return Job(folder.name, store, held=held.pop_all())
+
+    def _create(self, choice: Choice) -> Job:
+        started = time.time()
+        while (
+            folder := self._folder / time.strftime(TIME_FORMAT, time.localtime(started))
+        ).exists():
+            started += 1  # {time} in an output's name must tell jobs apart
+        folder.mkdir(0o700)
+        with ExitStack() as held:
+            _lock(folder / "lock", held, wait=True)
+            database = Sqlite(folder / "job.sqlite", self._durable)
+            held.callback(database.close)
+            with database.transaction():
+                store = choice.create(database, folder.name)
+            self._write_identity(folder, choice.identity)
+            return Job(folder.name, store, True, held.pop_all(), lambda: _remove(folder))
+
+    def _write_identity(self, folder: Path, identity: str) -> None:
+        (folder / "identity").write_text(identity)
+        for path in (folder / "identity", folder, self._folder) if self._durable else ():
+            descriptor = os.open(path, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def _choosing(self) -> Iterator[None]:
+        """Two commands at the same moment must not both start the job."""
+        try:
+            self._home.mkdir(0o700, exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if not (self._home / ".gitignore").exists():
+                (self._home / ".gitignore").write_text("*\n")
+            with ExitStack() as held:
+                _lock(self._folder / "lock", held, wait=True)
+                yield
+        except OSError as error:
+            raise UsageError(f"Cannot keep the job in {self._home}: {error.strerror}.") from None
+
+    def _tombstone(self, identity: str) -> Path:
+        return self._folder / f"{_file_name(identity)}.finished"
+
+
+def _identity(folder: Path) -> str:
+    return (folder / "identity").read_text()
+
+
+def _remove(folder: Path) -> None:
+    (folder / "identity").unlink()
+    shutil.rmtree(folder)
+
+
+def _lock(path: Path, held: ExitStack, wait: bool) -> bool:
+    try:
+        fcntl.flock(
+            held.enter_context(path.open("a")), fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB)
+        )
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _file_name(text: str) -> str:
+    return quote(text, safe="").replace(".", "%2E", text.startswith("."))[:200]

@@ -1,0 +1,129 @@
+"""A job, and the rules for resuming one."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from crawler.errors import UsageError
+from crawler.store import schema
+from crawler.store.database import Database
+from crawler.store.store import Store
+
+STALE = 12 * 3600
+TIME_FORMAT = "%Y-%m-%dT%H-%M-%S"
+_SECRET = re.compile(r"pass|secret|token|key|auth|cookie", re.I)
+
+
+@dataclass
+class Job:
+    name: str
+    store: Store
+    is_new: bool = False
+    held: ExitStack = field(default_factory=ExitStack)  # its lock and its connection
+    discard: Callable[[], None] = lambda: None  # for a new job that never got going
+    # Where several machines write outputs, they take turns.
+    exclusively: Callable[[], AbstractContextManager[None]] = nullcontext
+
+
+@dataclass
+class Choice:
+    """Which job a command means, and what to do if that one is unfinished."""
+
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    id: str | None = None
+    resume: bool | None = None  # None: where it is plainly safe
+    fingerprint: str = ""  # of the code and the URL list
+    holds_results: str = ""  # the user code that may keep results in memory, if any
+    ask: Callable[[str], bool] | None = None
+
+    @property
+    def identity(self) -> str:
+        return f"id-{self.id}" if self.id else self._arguments_digest
+
+    def create(self, database: Database, started: str) -> Store:
+        """Needs a transaction."""
+        schema.create(database)
+        store = Store(database)
+        shown = {
+            k: v for k, v in self.arguments.items() if isinstance(v, str) and not _SECRET.search(k)
+        }
+        store.set_facts(
+            {
+                "id": self.id,
+                "arguments": shown,
+                "withheld": sorted(self.arguments.keys() - shown.keys()),
+                "arguments_digest": self._arguments_digest,
+                "started": started,
+                "fingerprint": self.fingerprint,
+            }
+        )
+        return store
+
+    def check_arguments(self, store: Store) -> None:
+        if store.fact("arguments_digest") != self._arguments_digest:
+            raise UsageError(
+                f"The job {self.id!r} was started with other -a values. "
+                "Give the same ones, another --job, or --fresh."
+            )
+
+    def resumes(self, store: Store) -> bool:
+        if self.resume is not None or self.id:
+            return self.resume is not False
+        doubt = self._doubt(store)
+        if not doubt:
+            return True
+        totals = store.totals()
+        situation = (
+            f"The job from {store.fact('started')} is unfinished ({totals.done:,} done, "
+            f"{totals.open:,} to go), but {doubt}."
+        )
+        if self.ask:
+            return self.ask(f"{situation} Resume it?")
+        raise UsageError(f"{situation} Add --resume to go on with it, or --fresh to start again.")
+
+    def _doubt(self, store: Store) -> str:
+        touched = float(store.note("job", "touched") or time.time())
+        if store.fact("fingerprint") != self.fingerprint:
+            return "its spider, pipelines or URL list may have changed since"
+        if time.time() - touched > STALE:
+            return f"it has lain for over {STALE // 3600} hours"
+        return (
+            self.holds_results and f"{self.holds_results} may need what the last run had in memory"
+        )
+
+    @property
+    def _arguments_digest(self) -> str:
+        # A password changes without making it another job, and a digest of one could be cracked.
+        known = {
+            k: "" if re.search("pass|secret", k, re.I) else v for k, v in self.arguments.items()
+        }
+        return digest(json.dumps(known, sort_keys=True, default=repr))
+
+
+class Jobs(Protocol):
+    """The jobs of one spider."""
+
+    def for_crawl(self, choice: Choice) -> Job | None:
+        """A new job or one to go on with. None: it was finished so long ago that it is gone."""
+
+    def find(self, choice: Choice, to_run: bool = False) -> Job:
+        """The latest job, of those that match the choice's ID or arguments if it has any."""
+
+    def join(self, name: str) -> Job:
+        """A job that this process's parent is running."""
+
+    def prune(self, keep: int) -> None:
+        """Delete all but so many finished jobs, besides those that are open."""
+
+
+def is_over(store: Store) -> bool:
+    return bool(store.fact("finished") or store.fact("abandoned"))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()

@@ -1,0 +1,77 @@
+"""Jobs on PostgreSQL: one schema each, which any number of workers join and leave."""
+
+import re
+import time
+from contextlib import ExitStack
+
+from crawler.errors import UsageError
+from crawler.jobs.job import TIME_FORMAT, Choice, Job, digest
+from crawler.store.postgres import Postgres
+from crawler.store.store import Store
+from crawler.store.worker import LEASE
+
+
+class SharedJobs:
+    def __init__(self, url: str, spider: str) -> None:
+        self._url, self._spider = url, spider
+
+    def for_crawl(self, choice: Choice) -> Job:
+        with ExitStack() as held:
+            database = self._connect(self._schema(choice), held)
+            with database.transaction():
+                is_new = not database.has_tables()
+                store = self._create(database, choice) if is_new else Store(database)
+            if not is_new and not self._goes_on(store, choice):
+                with database.transaction():
+                    if store.live_workers(LEASE):
+                        raise UsageError(
+                            "Workers are running this job. To join them, leave out --fresh."
+                        )
+                    # Its items are a table that people query, so it is set aside and not dropped.
+                    aside = f"{database.schema}_{time.time_ns() // 10**6}"
+                    database.execute(f'ALTER SCHEMA "{database.schema}" RENAME TO "{aside}"')
+                    store, is_new = self._create(database, choice), True
+            return Job(
+                database.schema, store, is_new, held.pop_all(), exclusively=database.exclusively
+            )
+
+    def find(self, choice: Choice, to_run: bool = False) -> Job:
+        return self.join(self._schema(choice))
+
+    def join(self, name: str) -> Job:
+        with ExitStack() as held:
+            database = self._connect(name, held)
+            if not database.has_tables():
+                raise UsageError(
+                    f"The store has no job of {self._spider} with that --job or those -a values."
+                )
+            return Job(
+                name, Store(database), False, held.pop_all(), exclusively=database.exclusively
+            )
+
+    def prune(self, keep: int) -> None:
+        """Nothing in a shared database is deleted unasked."""
+
+    def _goes_on(self, store: Store, choice: Choice) -> bool:
+        if choice.resume is False:
+            return False
+        choice.check_arguments(store)
+        is_running = time.time() - float(store.note("job", "touched") or time.time()) < LEASE
+        same_code = store.fact("fingerprint") == choice.fingerprint
+        return bool(store.fact("finished") or (is_running and same_code) or choice.resumes(store))
+
+    def _create(self, database: Postgres, choice: Choice) -> Store:
+        database.execute(f'CREATE SCHEMA IF NOT EXISTS "{database.schema}"')
+        return choice.create(database, time.strftime(TIME_FORMAT))
+
+    def _connect(self, schema: str, held: ExitStack) -> Postgres:
+        database = Postgres(self._url, schema)
+        held.callback(database.close)
+        return database
+
+    def _schema(self, choice: Choice) -> str:
+        """crawler_SPIDER, with a digest wherever the name alone would not tell jobs apart."""
+        plain = re.sub(r"[^a-z0-9_]", "_", self._spider.lower())[:26]
+        if plain == self._spider and not (choice.id or choice.arguments):
+            return f"crawler_{plain}"
+        return f"crawler_{plain}_{digest(f'{self._spider} {choice.identity}')}"

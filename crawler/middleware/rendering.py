@@ -1,0 +1,51 @@
+"""Hands a page to the browser once it has been fetched like any other."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from crawler.errors import CannotContinue
+from crawler.http.request import Render
+from crawler.http.response import Response
+from crawler.middleware import Fetch, Next
+from crawler.scheduler import Attempt, Purpose
+from crawler.spiders.base import Spider
+from crawler.store.recipes import Recipes
+
+if TYPE_CHECKING:
+    from crawler.browser.browser import Browser
+
+_RENDERED = (Purpose.PAGE, Purpose.AWAITED, Purpose.LOGIN)
+
+
+class Rendering:
+    def __init__(self, spider: Spider, recipes: Recipes, fetch: Fetch) -> None:
+        self._spider, self._recipes, self._fetch = spider, recipes, fetch
+        self._browser: Browser | None = None
+
+    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+        response = await call_next(attempt)
+        wanted = attempt.request.render
+        if not (attempt.domain.rule.render if wanted is None else wanted):
+            return response
+        is_page = 200 <= response.status < 300 and response.is_html and not response.file
+        if not is_page or attempt.ticket.purpose not in _RENDERED:
+            return response
+        how = wanted if isinstance(wanted, Render) else Render()
+        hook = self._recipes.method(how.then) if how.then else None
+        return await self._get_browser().render(attempt, response, how, hook)
+
+    async def close(self) -> None:
+        if self._browser:
+            await self._browser.close()
+
+    def _get_browser(self) -> "Browser":
+        if not self._browser:
+            if not find_spec("playwright"):
+                raise CannotContinue(
+                    "Rendering needs the render extra. In crawler's checkout, run: "
+                    "pip install '.[render]'"
+                )
+            from crawler.browser.browser import Browser
+
+            self._browser = Browser(self._spider.settings, self._spider.cookies, self._fetch)
+        return self._browser

@@ -1,0 +1,1 @@
+"""Runs the spider's code on pages, and records what it gives."""

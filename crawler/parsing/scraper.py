@@ -1,0 +1,162 @@
+"""Takes a page through the thread pool, the spider and the pipelines, into the ledger."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from crawler import usercode
+from crawler.errors import Failure, Retry
+from crawler.http import urls
+from crawler.http.request import Request, current_fetch
+from crawler.http.response import Response
+from crawler.middleware import Fetch
+from crawler.middleware.redirects import follow_refresh
+from crawler.parsing.callbacks import CallbackRun, is_async
+from crawler.parsing.intake import Harvest, Intake
+from crawler.parsing.recorder import Recorder
+from crawler.parsing.state import StateKeeper
+from crawler.pipelines import Pipelines
+from crawler.pipelines.files import FilesPipeline
+from crawler.room import Room
+from crawler.scheduler import Again, Attempt, Purpose, Ticket
+from crawler.spiders.base import Spider
+from crawler.store.ledger import Ledger
+from crawler.threads import Pool
+
+_TREE_TO_BODY = 8  # a parsed page takes about this many times its size
+
+
+@dataclass
+class Scraper:
+    spider: Spider
+    pool: Pool
+    intake: Intake
+    pipelines: Pipelines
+    files: FilesPipeline | None
+    recorder: Recorder
+    state: StateKeeper
+    ledger: Ledger
+    room: Room
+    fetch: Fetch
+    item_hashes: Callable[[int], Awaitable[list[int]]]
+
+    async def read(self, attempt: Attempt, response: Response) -> None:
+        """Decompress and parse a page that no callback is about to get."""
+        await self.pool.run(partial(_prepare, attempt, response))
+
+    async def scrape(self, attempt: Attempt, response: Response) -> None:
+        request = attempt.request
+        callback = request.callback or (_ignore if response.file else self.spider.default_callback)
+        assert callable(callback)
+        call = partial(callback, response, **vars(request).get("cb_kwargs", {}))
+        prepare = partial(_prepare, attempt, response)
+        if is_async(callback):
+            await self._reserve_tree(attempt, response)
+        harvest = await self.new_harvest(attempt.ticket)
+        async with self.state:
+            await self._run(call, harvest, prepare, response, is_async(callback))
+            self.recorder.finish(harvest)
+
+    async def fail(self, attempt: Attempt, failure: Failure) -> None:
+        """If the errback gives anything, the failure counts as handled."""
+        errback = failure.request.errback
+        if not callable(errback):
+            self.recorder.end(attempt.ticket, failure)
+            return
+        harvest = await self.new_harvest(attempt.ticket)
+        async with self.state:
+            call = partial(errback, failure)
+            await self._run(call, harvest, _ignore, failure.response, is_async(errback))
+            if not harvest.outputs:
+                harvest.failure = harvest.failure or failure
+            self.recorder.finish(harvest)
+
+    async def new_harvest(self, ticket: Ticket) -> Harvest:
+        repeats = Counter(await self.item_hashes(ticket.id)) if ticket.rerun else None
+        return Harvest(ticket, ticket.depth + 1, repeats=repeats)
+
+    async def process_items(self, harvest: Harvest, page: Response | None) -> None:
+        if harvest.items and not self.pipelines.is_empty:
+            fetch = partial(self._fetch_for, harvest)
+            current_fetch.set(fetch)
+            on_missing = partial(self._file_is_missing, harvest)
+            files = partial(self.files, page, fetch, on_missing) if self.files else None
+            harvest.items = await self.pipelines.process(harvest.items, files)
+            harvest.closing = harvest.closing or self.pipelines.closing
+
+    async def _run(
+        self,
+        call: Callable[[], Any],
+        harvest: Harvest,
+        prepare: Callable[[], None],
+        page: Response | None,
+        on_loop: bool,
+    ) -> None:
+        run = CallbackRun(call, harvest, self.intake)
+        try:
+            if on_loop:
+                await self.pool.run(prepare)
+                run.advance()
+            else:
+                await self._in_pool(prepare, run, page)
+            while not run.done:
+                if harvest.is_large:
+                    await self.process_items(harvest, page)
+                    self.recorder.spill(harvest)
+                    await self.ledger.keep_pace()
+                if run.async_outputs:
+                    current_fetch.set(partial(self._fetch_for, harvest))
+                    await run.advance_async()
+                else:
+                    await self._in_pool(_ignore, run, page)
+        except Retry:
+            self.recorder.abandon(harvest)
+            raise
+        if harvest.items:
+            await self.process_items(harvest, page)
+
+    def _in_pool(
+        self, prepare: Callable[[], None], run: CallbackRun, page: Response | None
+    ) -> Awaitable[None]:
+        def work() -> None:
+            run.advance()
+            if run.done and page:
+                page.release()  # here, so that the event loop does not pay for it
+
+        if self.spider.settings.parallel_callbacks:
+            return self.pool.run(lambda: prepare() or work())  # type: ignore[func-returns-value]
+        return self.pool.run_in_turn(prepare, work)
+
+    async def _reserve_tree(self, attempt: Attempt, response: Response) -> None:
+        """An async callback may keep its parsed page for as long as it waits."""
+        await self.pool.run(lambda: response.body)
+        if not self.room.take(attempt, 0):
+            await self.room.wait(attempt)
+        self.room.take(attempt, len(response.body) * _TREE_TO_BODY)
+
+    def _fetch_for(self, harvest: Harvest, request: Request) -> Awaitable[Response]:
+        return self.fetch(request, Purpose.AWAITED, harvest.ticket)
+
+    def _file_is_missing(self, harvest: Harvest, request: Request, failure: Failure) -> None:
+        domain = self.spider.settings.domain_of(urls.host(request.url))
+        self.recorder.failed_aside(harvest.ticket, request, domain, failure)
+
+
+def _prepare(attempt: Attempt, response: Response) -> None:
+    try:
+        if response.body and attempt.ticket.purpose in (
+            Purpose.PAGE,
+            Purpose.AWAITED,
+            Purpose.LOGIN,
+        ):
+            follow_refresh(attempt, response)
+    except (Again, Failure):
+        raise
+    except BaseException as error:  # a native parser's panic is no Exception
+        raise Failure("the page cannot be parsed", usercode.one_line(error)) from error
+
+
+def _ignore(*_: object, **__: object) -> None:
+    pass

@@ -1,0 +1,90 @@
+"""Where a job stands. It is read from the store, so it covers every run and every worker."""
+
+from dataclasses import dataclass, field
+
+from crawler.reporting.progress import Sample
+from crawler.settings import Settings
+from crawler.store import queries
+from crawler.store.store import Store
+
+_SIGNAL_CODES = {"SIGINT": 130, "SIGTERM": 143}
+
+
+@dataclass(frozen=True)
+class Problem:
+    state: str  # "lost" or "skipped" for requests; "lost item" or "dropped item"
+    cause: str
+    count: int
+    example: str
+
+
+@dataclass
+class Report:
+    spider: str
+    job: str
+    finished: bool = True
+    reason: str = ""  # why it stopped, or was closed early
+    seconds: float = 0  # of this run
+    done: int = 0
+    skipped: int = 0
+    lost: int = 0
+    open: int = 0
+    items: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # why a finished crawl counts as failed
+    domains: dict[str, int] = field(default_factory=dict)  # items from each
+    fields: dict[str, int] = field(default_factory=dict)  # items in which each is filled
+    tallies: dict[str, int] = field(default_factory=dict)  # retries, duplicates, ...
+    stats: dict[str, int] = field(default_factory=dict)  # the spider's own
+    outputs: list[str] = field(default_factory=list)
+    timeline: list[Sample] = field(default_factory=list, repr=False)
+
+    @property
+    def exit_code(self) -> int:
+        if not self.finished:
+            return _SIGNAL_CODES.get(self.reason, 3)
+        return 1 if self.faults else 0
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+
+def read_report(store: Store, spider: str, job: str, settings: Settings) -> Report:
+    counts, closing = queries.counts(store), store.fact("closing")
+    report = Report(
+        spider,
+        job,
+        finished=bool(store.fact("finished")),
+        reason=closing[0] if closing else "",
+        domains={name: n for name, n in counts["domain"].items() if name},
+        fields=dict.fromkeys(counts["empty"], 0) | counts["filled"],
+        tallies=counts["tally"],
+        stats=counts["stat"],
+        outputs=store.fact("outputs", []),
+    )
+    report.open, report.done, report.skipped, report.lost, report.items = store.totals()
+    for state in ("lost", "skipped"):
+        for cause, n in counts[state].items():
+            for story in queries.with_cause(store, cause, most=1):
+                landing = f" -> {story.landed}" if story.landed else ""
+                report.problems.append(
+                    Problem(state, cause, n, settings.redact(story.url + landing))
+                )
+    for state, cause, n, url in queries.reject_causes(store):
+        report.problems.append(Problem(f"{state} item", cause, n, settings.redact(url)))
+    if report.finished:
+        report.faults = store.fact("faults", []) + _faults(report, settings, closing)
+    return report
+
+
+def _faults(report: Report, settings: Settings, closing: tuple[str, bool] | None) -> list[str]:
+    faults = []
+    if report.lost > settings.tolerate * (report.done + report.lost):
+        faults.append(f"{report.lost:,} of {report.done + report.lost:,} requests lost")
+    results = report.items + report.tallies.get("files saved", 0)
+    if results < settings.min_items and not (closing and closing[0] == "--limit"):
+        faults.append(f"{results:,} items, and `min_items` is {settings.min_items:,}")
+    if closing and closing[1]:
+        faults.append(f"closed with an error: {closing[0]}")
+    return faults

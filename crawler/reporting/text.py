@@ -1,0 +1,77 @@
+"""Plain text for people. What comes from a site is made harmless to a terminal on the way."""
+
+import re
+from itertools import islice
+
+from crawler.reporting.progress import Progress
+from crawler.reporting.report import Report
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MOST = 8
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.{int(seconds < 10)}f} s"
+
+
+def progress_line(progress: Progress) -> str:
+    totals, left = progress.totals, progress.seconds_left
+    parts = [
+        f"{totals.done:,} done ({progress.pages_per_second:,.0f}/s)",
+        f"{totals.items:,} items ({progress.items_per_second:,.0f}/s)",
+        f"{totals.lost:,} lost",
+        f"{totals.open:,} to go" + (f", about {duration(left)}" if left else ""),
+    ]
+    return ", ".join(parts)
+
+
+def headline(report: Report) -> str:
+    took = f" after {duration(report.seconds)}" if report.seconds else ""
+    reason = f" ({report.reason})" if report.reason else ""
+    if not report.finished:
+        return f"{report.spider}: unfinished{took}{reason}"
+    verdict = f"FAILED: {'; '.join(report.faults)}" if report.faults else "finished"
+    return f"{report.spider}: {verdict}{',' * bool(report.faults and took)}{took}{reason}"
+
+
+def summary(report: Report, again: str) -> list[tuple[str, str]]:
+    """Rows of a label and a text. `again` is what names this job in a command."""
+    requests = f"{report.done:,} done, {report.skipped:,} skipped, {report.lost:,} lost"
+    rows = [
+        ("Requests", requests + f", {report.open:,} to go" * bool(report.open)),
+        ("Items", f"{report.items:,}" + f" in {', '.join(report.outputs)}" * bool(report.outputs)),
+    ]
+    if len(report.domains) > 1:
+        rows.append(("Domains", _listed({name: f"{n:,}" for name, n in report.domains.items()})))
+    if report.fields:
+        emptiest_first = sorted(report.fields.items(), key=lambda pair: pair[1])
+        rows.append(("Filled", _listed({k: share(n, report.items) for k, n in emptiest_first}, 20)))
+    for label, counts in (("On the way", report.tallies), ("Stats", report.stats)):
+        if counts:
+            rows.append((label, _listed({name: f"{n:,}" for name, n in counts.items()}, 50)))
+    for problem in report.problems:
+        example = problem.example and f", such as {problem.example}"
+        rows.append((problem.state.capitalize(), f"{problem.count:,} × {problem.cause}{example}"))
+    if report.lost:
+        rows.append(
+            ("Next", f"`crawler failures {again}` explains, `crawler retry {again}` tries again")
+        )
+    return [(label, harmless(text).replace("\n", " ")) for label, text in rows]
+
+
+def share(part: int, whole: int) -> str:
+    """Never rounds to all or to none."""
+    percent = round(100 * part / whole) if whole else 0
+    return f"{min(max(percent, int(part > 0)), 100 - (part < whole))}%"
+
+
+def _listed(values: dict[str, str], most: int = _MOST) -> str:
+    shown = ", ".join(f"{name} {value}" for name, value in islice(values.items(), most))
+    return shown + f", and {len(values) - most:,} more" * (len(values) > most)

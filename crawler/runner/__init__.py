@@ -1,0 +1,1 @@
+"""One crawl from end to end: the project, the spider, its job, the engine and the outputs."""

@@ -1,0 +1,82 @@
+"""What a crawl has been asked to do."""
+
+import hashlib
+import inspect
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from crawler import usercode
+from crawler.jobs import Choice, Jobs
+from crawler.outputs import Target
+from crawler.settings import Settings
+from crawler.spiders.base import Spider
+
+
+@dataclass
+class Plan:
+    spider: type[Spider]
+    settings: Settings
+    jobs: Jobs
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    job: str | None = None
+    resume: bool | None = None
+    ask: Callable[[str], bool] | None = None
+    retry: bool = False  # go on with the latest job, and fetch again what it lost
+    targets: Sequence[Target] | None = None  # None: the job's own, or those in the settings
+    urls: str | None = None
+    url_column: str | None = None
+    limit: int | None = None
+    cache: bool = False
+    workers: int = 1
+    remote: bool = False  # the store is a database that other machines share
+    parent: tuple[str, int] | None = None  # for a worker process: the job's name, and a token
+    transport: httpx.AsyncBaseTransport | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.spider)
+
+    @property
+    def shared(self) -> bool:
+        return self.remote or self.workers > 1
+
+    @property
+    def cache_path(self) -> Path | None:
+        name = f"{quote(self.name, safe='')}.sqlite"
+        return self.settings.root / ".crawler" / "cache" / name if self.cache else None
+
+    def choice(self, pipelines: Sequence[Any]) -> Choice:
+        keepers = [
+            f"{type(p).__name__}.open_spider()" for p in pipelines if hasattr(p, "open_spider")
+        ]
+        keepers += ["the spider's closed()"] * hasattr(self.spider, "closed")
+        return Choice(
+            self.arguments,
+            self.job,
+            self.resume,
+            self._fingerprint(pipelines),
+            ", ".join(keepers),
+            self.ask,
+        )
+
+    def _fingerprint(self, pipelines: Sequence[Any]) -> str:
+        if self.urls and not Path(self.urls).is_file():  # a pipe is never known to be the same
+            return uuid.uuid4().hex
+        kinds = [base for kind in (self.spider, *map(type, pipelines)) for base in kind.__mro__]
+        files = [getattr(inspect.getmodule(kind), "__file__", None) or "" for kind in kinds]
+        digest = hashlib.blake2b(repr(self.url_column).encode(), digest_size=16)
+        for name in [*filter(usercode.is_users, dict.fromkeys(files)), *filter(None, [self.urls])]:
+            if Path(name).is_file():
+                with open(name, "rb") as file:
+                    digest.update(hashlib.file_digest(file, "blake2b").digest())
+        return digest.hexdigest()
+
+
+def name_of(spider: type[Spider]) -> str:
+    return spider.name or spider.__name__

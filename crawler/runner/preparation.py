@@ -1,0 +1,119 @@
+"""Everything that can be refused before a request is sent: users' classes, the input, the job."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import astuple
+from typing import TYPE_CHECKING
+
+from crawler import outputs, usercode
+from crawler.downloader import transports
+from crawler.errors import UsageError
+from crawler.http.request import Request
+from crawler.jobs import Job
+from crawler.outputs import Target
+from crawler.parsing.start import Unusable
+from crawler.runner import writing
+from crawler.runner.plan import Plan
+from crawler.runner.spider import allowed_hosts, create_spider
+from crawler.store import values
+
+if TYPE_CHECKING:
+    from crawler.inputs import UrlList
+
+logger = logging.getLogger("crawler")
+
+
+class Prepared:
+    def __init__(self, plan: Plan) -> None:
+        settings = plan.settings
+        self.plan = plan
+        self.spider = create_spider(plan.spider, settings, plan.arguments)
+        self.allowed = allowed_hosts(self.spider)
+        self.pipelines = [usercode.create(name, "pipelines") for name in settings.pipelines]
+        self.middleware = [usercode.create(name, "middleware") for name in settings.middleware]
+        self.formats = writing.users_formats(settings)
+        for name, each in zip(settings.middleware, self.middleware, strict=True):
+            if not callable(each):
+                raise UsageError(
+                    f"middleware: {name} needs `async def __call__(self, request, call_next)`."
+                )
+        if plan.shared and self.spider.state:
+            raise UsageError("The spider uses self.state, which several workers cannot share.")
+        transports.check(settings)
+        if not plan.parent:
+            outputs.check(writing.named(plan.targets or [], plan.name, ""), self.formats)
+        self._list = self._open_list() if plan.urls and not (plan.parent or plan.retry) else None
+
+    def open_job(self) -> Job | None:
+        plan = self.plan
+        if plan.parent:
+            return plan.jobs.join(plan.parent[0])
+        choice = plan.choice(self.pipelines)
+        return plan.jobs.find(choice, to_run=True) if plan.retry else plan.jobs.for_crawl(choice)
+
+    def take_up(self, job: Job) -> None:
+        """Bring back what the spider had, and note what this run brings to the job."""
+        plan, store, spider = self.plan, job.store, self.spider
+        spider.resumed = not job.is_new and bool(store.note("job", "touched"))
+        for name, cookie in store.notes("cookie"):
+            spider.cookies.restore(name, cookie)
+        if state := store.note("state", ""):
+            try:
+                saved = values.decode(json.loads(state))
+            except LookupError as error:
+                raise UsageError(f"Cannot resume: {error}. Restore it, or use --fresh.") from None
+            spider.state.clear()
+            spider.state.update(saved)
+        if plan.parent:
+            return
+        if (plan.retry or (plan.job and store.fact("finished"))) and (lost := store.requeue_lost()):
+            logger.info("Trying %s lost requests again.", f"{lost:,}")
+        elif not job.is_new and not store.fact("finished"):
+            totals = store.totals()
+            verb = "Joining" if plan.remote else "Resuming"
+            logger.info(
+                "%s the job %s: %s done, %s to go.",
+                verb,
+                job.name,
+                f"{totals.done:,}",
+                f"{totals.open:,}",
+            )
+
+    def remember(self, job: Job, targets: list[Target]) -> None:
+        plan = self.plan
+        facts: dict[str, object] = {"outputs": [each.path for each in targets]}
+        if plan.targets is not None and not plan.remote:
+            facts["targets"] = [astuple(each) for each in plan.targets]
+        if not plan.retry:
+            facts |= {
+                "fingerprint": plan.choice(self.pipelines).fingerprint,
+                "urls": [plan.urls, plan.url_column],
+            }
+        job.store.set_facts(facts)
+
+    def targets(self, job: Job) -> list[Target]:
+        plan, settings = self.plan, self.plan.settings
+        targets = plan.targets
+        if targets is None and (stored := job.store.fact("targets")) is not None:
+            targets = [Target(*each) for each in stored]
+        if targets is None:
+            targets = [writing.target(path, settings.root) for path in settings.output]
+        named = writing.named(targets, plan.name, job.store.fact("started"))
+        outputs.check(named, self.formats)
+        return named
+
+    def listed(self) -> Iterator[Request | Unusable]:
+        from crawler.inputs import BadLine
+
+        url_list, self._list = self._list or self._open_list(), None
+        for row in url_list:
+            if isinstance(row, BadLine):
+                yield Unusable(row.text, f"line {row.line}: {row.reason}")
+            else:
+                yield Request(row.url, meta={"row": row.fields})
+
+    def _open_list(self) -> "UrlList":
+        from crawler.inputs import UrlList
+
+        return UrlList(self.plan.urls or "-", self.plan.url_column)

@@ -1,0 +1,82 @@
+"""Connects a job's item log to its output files."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from crawler import usercode
+from crawler.outputs import Format, Outputs, Target, Unwritten
+from crawler.settings import Settings
+from crawler.store.changes import Reject
+from crawler.store.store import Store
+from crawler.threads import Pool
+
+_INTERVAL = 0.1
+
+
+class StoredLog:
+    """The item log as outputs see it. With `remember` off, it leaves no mark in the job."""
+
+    def __init__(self, store: Store, thread: Pool, remote: bool = False, remember: bool = True):
+        self._store, self._thread = store, thread
+        self._prefix = f"mark {socket.gethostname()} " if remote else "mark "
+        self._marks: dict[str, Any] | None = None if remember else {}
+
+    async def items_after(self, position: int) -> list[str]:
+        return await self._thread.run(partial(self._store.items_after, position))
+
+    async def load_mark(self, name: str) -> Any:
+        if self._marks is not None:
+            return self._marks.get(name)
+        return await self._thread.run(partial(self._store.fact, self._prefix + name))
+
+    async def save_mark(self, name: str, mark: Any) -> None:
+        if self._marks is not None:
+            self._marks[name] = mark
+        else:
+            await self._thread.run(partial(self._store.set_facts, {self._prefix + name: mark}))
+
+
+def users_formats(settings: Settings) -> dict[str, type[Format]]:
+    return {suffix: usercode.load(name, "formats") for suffix, name in settings.formats.items()}
+
+
+def target(path: str | Path, base: Path, replace: bool = False) -> Target:
+    return Target("-" if path == "-" else str(base / Path(path).expanduser()), replace)
+
+
+def named(targets: Sequence[Target], spider: str, started: str) -> list[Target]:
+    """Fill in {spider} and {time}."""
+    spider = re.sub(r"[^\w.-]", "_", spider)
+    return [
+        Target(each.path.replace("{spider}", spider).replace("{time}", started), each.replace)
+        for each in targets
+    ]
+
+
+async def follow(outputs: Outputs) -> None:
+    while True:
+        await asyncio.sleep(_INTERVAL)
+        await outputs.catch_up()
+
+
+def record_unwritten(store: Store, unwritten: Sequence[Unwritten]) -> list[str]:
+    """Keep each as a named loss, in place of those from earlier runs. Returns the faults."""
+    rejects = [
+        Reject(
+            None,
+            "lost",
+            f"not written to {Path(each.path).name}",
+            f"item {each.position}: {each.reason}",
+            "",
+        )
+        for each in unwritten
+    ]
+    with store.database.transaction():
+        store.database.execute("DELETE FROM rejects WHERE request IS NULL")
+        store.reject(rejects)
+    return [f"{len(rejects):,} items do not fit an output"] if rejects else []

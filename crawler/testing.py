@@ -1,0 +1,90 @@
+"""Test a callback on saved HTML, or a whole spider on a dict of pages, with no network."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+import httpx
+
+from crawler import library
+from crawler.http import urls
+from crawler.http.request import Options, Request
+from crawler.http.response import Response
+from crawler.parsing.callbacks import all_outputs
+from crawler.reporting.report import Report
+from crawler.runner.spider import create_spider
+from crawler.settings import load_settings
+from crawler.spiders.base import Spider
+
+__all__ = ["Result", "fake_response", "run_callback", "run_spider"]
+
+Page = str | bytes | Path | httpx.Response | Callable[[httpx.Request], httpx.Response]
+
+# Nothing is gained by waiting for pages in a dict.
+_UNHURRIED = {"delay": 0, "rate": None, "retries": 0, "patience": 0, "proxy": (), "render": False}
+
+
+@dataclass
+class Result:
+    items: list[Any] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)  # from `run_callback`
+    report: Report | None = None  # from `run_spider`
+
+
+def fake_response(
+    page: str | bytes | Path, url: str = "https://example.com/", **options: Unpack[Options]
+) -> Response:
+    """A response from markup or a saved file. The options are those of its request."""
+    answer, request = _answer(page), Request(url, **options)
+    return Response(request.url, 200, answer.headers, answer.content, request)
+
+
+def run_callback(
+    spider: type[Spider], response: Response, callback: str = "parse", **args: Any
+) -> Result:
+    """What one callback gives for a response, before `item_model` and the pipelines."""
+    instance = create_spider(spider, load_settings(Path.cwd(), spider.custom_settings), args)
+    result = Result()
+
+    async def collect() -> None:
+        async for output in all_outputs(
+            getattr(instance, callback)(response, **response.cb_kwargs)
+        ):
+            if output is not None:
+                (result.requests if isinstance(output, Request) else result.items).append(output)
+
+    library.run_blocking(collect())
+    return result
+
+
+def run_spider(
+    spider: type[Spider], pages: Mapping[str, Page], **options: Unpack[library.Options]
+) -> Result:
+    """A whole crawl, pipelines included, of these pages by URL. Any other URL is a 404."""
+    known = {urls.canonical(urls.parse(url)): page for url, page in pages.items()}
+
+    def serve(request: httpx.Request) -> httpx.Response:
+        page = known.get(urls.canonical(request.extensions["url"]), httpx.Response(404))
+        answer = page(request) if callable(page) else _answer(page)
+        return httpx.Response(answer.status_code, headers=answer.headers, stream=answer.stream)
+
+    async def collect() -> Result:
+        with library.planned(spider, {"output": [], **options}) as plan:
+            rules = {k: v.model_copy(update=_UNHURRIED) for k, v in plan.settings.domains.items()}
+            plan.settings = plan.settings.model_copy(
+                update={"domains": rules, "allow_private": True}
+            )
+            plan.transport = httpx.MockTransport(serve)
+            reports: list[Report] = []
+            return Result([item async for item in library.stream(plan, reports)], [], reports[0])
+
+    return library.run_blocking(collect())
+
+
+def _answer(page: str | bytes | Path | httpx.Response) -> httpx.Response:
+    if isinstance(page, httpx.Response):
+        return page
+    if isinstance(page, str):
+        return httpx.Response(200, html=page)
+    return httpx.Response(200, content=page.read_bytes() if isinstance(page, Path) else page)

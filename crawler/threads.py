@@ -16,6 +16,7 @@ T = TypeVar("T")
 _Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], Any] | None]
 
 _MOST_WAITING = 8  # jobs that are prepared and wait for their turn; each may hold a parsed page
+_BATCH, _LONGEST_WAIT = 24, 0.01  # results that a busy pool gathers, and for how many seconds
 
 
 class Pool:
@@ -26,24 +27,37 @@ class Pool:
         self._turn = threading.Lock()
         self._waiting: deque[_Job] = deque()
         self._results: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
-        self._delivery_due = False
+        self._delivery_due = self._polling = False
         for _ in range(threads):
             threading.Thread(target=self._serve, name=f"crawler-{name}", daemon=True).start()
 
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        future = self._loop.create_future()
-        self._inbox.put((future, work, None))
-        return future
+        return self._submit(work, None)
 
     def run_in_turn(self, prepare: Callable[[], Any], work: Callable[[], T]) -> asyncio.Future[T]:
         """Run `prepare` in parallel with other jobs, then `work` while no other `work` runs."""
-        future = self._loop.create_future()
-        self._inbox.put((future, work, prepare))
-        return future
+        return self._submit(work, prepare)
 
     def close(self) -> None:
         for _ in range(self._threads):
             self._inbox.put(None)
+
+    def _submit(
+        self, work: Callable[[], T], prepare: Callable[[], Any] | None
+    ) -> asyncio.Future[T]:
+        future = self._loop.create_future()
+        self._inbox.put((future, work, prepare))
+        if not self._polling:
+            self._polling = True
+            self._loop.call_later(_LONGEST_WAIT, self._poll)
+        return future
+
+    def _poll(self) -> None:
+        """A result that waits for its batch must not also wait for a slow job behind it."""
+        self._polling = not self._inbox.empty()
+        if self._polling:
+            self._loop.call_later(_LONGEST_WAIT, self._poll)
+        self._deliver()
 
     def _serve(self) -> None:
         while self._take(self._inbox.get()):
@@ -79,7 +93,7 @@ class Pool:
             result, error = None, raised
         if error or on_success:
             self._results.append((future, result, error))
-            if not self._delivery_due:
+            if not self._delivery_due and (self._inbox.empty() or len(self._results) >= _BATCH):
                 self._delivery_due = True
                 with contextlib.suppress(RuntimeError):  # the loop has closed; nobody waits
                     self._loop.call_soon_threadsafe(self._deliver)

@@ -74,7 +74,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def crawl(project, monkeypatch):
-    """`crawl(*start_urls, spider=Follower, job=None, **settings)` in this process, with short backoffs."""
+    """`crawl(*start_urls, spider=Follower, **settings)` in this process, with short backoffs."""
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(backoff, "FIRST_WAIT", 0.02)

@@ -1,5 +1,6 @@
 """The default httpx transport: aiohttp's connection pool and parser, and nothing else of it."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from functools import cache
@@ -8,10 +9,12 @@ from typing import Any
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 _LONGEST_HEADER = 256 * 1024  # as much as browsers take for all headers together
 _MOST_HEADERS = 2000
+_BUFFER = 2**16
 
 
 class Connector(aiohttp.TCPConnector):
@@ -32,47 +35,54 @@ class Connector(aiohttp.TCPConnector):
         return await super()._create_connection(*arguments, **options)
 
 
-def open_session(resolver: AbstractResolver, most_sockets: int) -> aiohttp.ClientSession:
-    session = aiohttp.ClientSession(
-        connector=Connector(resolver, most_sockets),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        max_line_size=_LONGEST_HEADER,
-        max_field_size=_LONGEST_HEADER,
-        max_headers=_MOST_HEADERS,
-    )
-    # By itself it would send a request again on a dropped connection, behind the limiter's back.
-    session._retry_connection = False
-    return session
+open_session = Connector
 
 
 class AiohttpTransport(httpx.AsyncBaseTransport):
-    def __init__(
-        self, session: aiohttp.ClientSession, tls: ssl.SSLContext | bool, proxy: str | None
-    ) -> None:
-        self._session, self._tls = session, tls
+    """It uses no ClientSession. That would cost time for what the middleware does already, and
+    would send a request again on a dropped connection, behind the limiter's back."""
+
+    def __init__(self, pool: Connector, tls: ssl.SSLContext | bool, proxy: str | None) -> None:
+        self._pool, self._tls = pool, tls
         self._proxy = URL(proxy) if proxy else None
+        self._loop = asyncio.get_running_loop()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        outgoing = aiohttp.ClientRequest(
+            request.method,
+            URL(request.extensions.get("url") or str(request.url), encoded=True),
+            headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
+            data=request.content or None,
+            skip_auto_headers=None if request.method == "GET" else ["Content-Type"],
+            loop=self._loop,
+            ssl=self._tls,
+            proxy=self._proxy,
+        )
+        timeout = _timeout(request.extensions.get("timeout", {}).get("connect"))
         try:
-            response = await self._session.request(
-                request.method,
-                URL(request.extensions.get("url") or str(request.url), encoded=True),
-                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-                data=request.content or None,
-                skip_auto_headers=None if request.method == "GET" else ["Content-Type"],
-                allow_redirects=False,
-                ssl=self._tls,
-                proxy=self._proxy,
-                timeout=_timeout(request.extensions.get("timeout", {}).get("connect")),
-            )
+            connection = await self._pool.connect(outgoing, [], timeout)
         except aiohttp.ClientHttpProxyError as error:
             raise httpx.ProxyError(f"{error.status} {error.message}") from None
-        except aiohttp.ConnectionTimeoutError as error:
+        except TimeoutError as error:
             raise httpx.ConnectTimeout("") from error
-        except aiohttp.ClientConnectorError as error:
-            raise httpx.ConnectError(str(error.strerror or "")) from error
-        except aiohttp.ClientError as error:
+        except (aiohttp.ClientError, OSError) as error:
+            raise httpx.ConnectError(getattr(error, "strerror", None) or "") from error
+        try:
+            assert connection.protocol is not None
+            connection.protocol.set_response_params(
+                skip_payload=request.method == "HEAD",
+                read_until_eof=True,
+                auto_decompress=False,
+                read_bufsize=_BUFFER,
+                max_line_size=_LONGEST_HEADER,
+                max_field_size=_LONGEST_HEADER,
+                max_headers=_MOST_HEADERS,
+            )
+            response = await (await outgoing.send(connection)).start(connection)
+        except BaseException as error:
+            (outgoing.response or connection).close()
+            if not isinstance(error, aiohttp.ClientError | OSError):
+                raise
             raise httpx.RemoteProtocolError(str(getattr(error, "message", error))[:200]) from error
         return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
 
@@ -87,7 +97,7 @@ class _Body(httpx.AsyncByteStream):
     async def __anext__(self) -> bytes:
         try:
             chunk = await self._response.content.readany()
-        except aiohttp.ClientError as error:
+        except (aiohttp.ClientError, HttpProcessingError) as error:
             raise httpx.ReadError("the body was cut short") from error
         if not chunk:
             raise StopAsyncIteration

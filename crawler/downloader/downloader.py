@@ -34,7 +34,7 @@ class Downloader:
         request, rule = attempt.request, attempt.domain.rule
         url = can_ada.parse(request.url)
         headers = await self._headers.build(attempt, url)
-        transport = self._transports.get(rule, attempt.proxy, _is_utf8(headers))
+        transport = self._transports.get(rule, attempt.proxy, headers.encoding != "iso-8859-1")
         hooked = type(transport) is AiohttpTransport and not attempt.proxy
         await self._guard.check(url.hostname.removesuffix("."), hooked)
         if request.save_to:
@@ -126,11 +126,3 @@ class Downloader:
         return await self._files.save(
             self._files.name(attempt.request.save_to or "", url), url, pieces()
         )
-
-
-def _is_utf8(headers: httpx.Headers) -> bool:
-    try:
-        b"\n".join([value for _, value in headers.raw]).decode()
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -1,6 +1,7 @@
 """The headers of one attempt. Later wins: ours, the domain's, the middleware's, the request's."""
 
 import base64
+from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 
 import can_ada
@@ -13,7 +14,7 @@ from crawler.scheduler import Attempt, Purpose
 from crawler.settings import DomainSettings, Settings
 
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
-_Lines = dict[str, tuple[str, str | bytes]]  # by lower-case name
+_Lines = dict[bytes, tuple[bytes, bytes]]  # by lower-case name
 
 
 class HeaderBuilder:
@@ -24,25 +25,26 @@ class HeaderBuilder:
     async def build(self, attempt: Attempt, url: can_ada.URL) -> httpx.Headers:
         ticket, request = attempt.ticket, attempt.request
         public, secret = self._by_rule[id(attempt.domain.rule)]
-        lines: _Lines = {"host": ("Host", url.host), **public}
+        lines: _Lines = {b"host": (b"Host", url.host.encode()), **public}
         if secret and await self._may_send_secrets(attempt):
             lines |= secret
         if ticket.referrer and (referer := urls.referer(ticket.referrer, request.url)):
-            lines.setdefault("referer", ("Referer", referer))
+            lines.setdefault(b"referer", (b"Referer", referer.encode()))
         if url.has_credentials():
             login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password}"))
-            lines["authorization"] = ("Authorization", b"Basic " + login)
-        for name, value in attempt.headers.items():
-            lines[name.lower()] = (name, value)
+            lines[b"authorization"] = (b"Authorization", b"Basic " + login)
+        if attempt.headers:
+            lines |= _lines(attempt.headers)
         if "headers" in vars(request):
-            lines |= {k.decode().lower(): (k.decode(), v) for k, v in request.headers.raw}
+            lines |= {name.lower(): (name, value) for name, value in request.headers.raw}
         if request.body or request.method in ("POST", "PUT", "PATCH"):
-            lines["content-length"] = ("Content-Length", str(len(request.body)))
+            lines[b"content-length"] = (b"Content-Length", b"%d" % len(request.body))
         if attempt.cookies:
-            given = lines.get("cookie", ("", b""))[1]
-            given = given.encode() if isinstance(given, str) else given
-            lines["cookie"] = ("Cookie", _join_cookies(given, attempt.cookies))
-        return httpx.Headers(list(lines.values()), encoding="utf-8")  # type: ignore[arg-type]
+            given = lines.get(b"cookie", (b"", b""))[1]
+            lines[b"cookie"] = (b"Cookie", _join_cookies(given, attempt.cookies))
+        as_usual = not (attempt.headers or attempt.cookies or "headers" in vars(request))
+        # Left without an encoding, httpx works out which one fits when it is asked.
+        return httpx.Headers(list(lines.values()), "utf-8" if as_usual else None)
 
     async def _may_send_secrets(self, attempt: Attempt) -> bool:
         ticket, domain = attempt.ticket, attempt.domain.name
@@ -59,12 +61,13 @@ class HeaderBuilder:
             "Accept": _ACCEPT,
             "Accept-Encoding": ACCEPT_ENCODING,
         }
-        public: _Lines = {}
-        secret: _Lines = {}
-        for name, value in [*ours.items(), *rule.headers.items()]:
-            is_secret = name in rule.headers and self._settings.holds_secret(value)
-            (secret if is_secret else public)[name.lower()] = (name, value)
-        return public, secret
+        secret = {k: v for k, v in rule.headers.items() if self._settings.holds_secret(v)}
+        public = {k: v for k, v in rule.headers.items() if k not in secret}
+        return _lines(ours) | _lines(public), _lines(secret)
+
+
+def _lines(headers: Mapping[str, str | bytes]) -> _Lines:
+    return {name.lower(): (name, value) for name, value in httpx.Headers(headers, "utf-8").raw}  # type: ignore[arg-type]
 
 
 def _join_cookies(given: bytes, from_jar: bytes) -> bytes:

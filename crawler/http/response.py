@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -33,10 +33,11 @@ class Response:
     file: SavedFile | None = None  # for a request with `save_to`
 
     # functools.cached_property would make all threads share one lock on Python 3.11.
+    _encoding: str | None = None
     _text: str | None = None
     _tree: LexborHTMLParser | None = None
     _selector: Selector | None = None
-    _resolve: Callable[[str], str] | None = None
+    _base: str | None = None
 
     def __init__(
         self,
@@ -85,7 +86,9 @@ class Response:
 
     @property
     def encoding(self) -> str:
-        return html_encoding(self.content_type, self.body, url=self.url)
+        if self._encoding is None:
+            self._encoding = html_encoding(self.content_type, self.body, url=self.url)
+        return self._encoding
 
     @property
     def text(self) -> str:
@@ -124,7 +127,7 @@ class Response:
         return self.selector.xpath(query, **variables)
 
     def urljoin(self, link: str) -> str:
-        return self._resolver()(link)
+        return urls.resolver(self._base_url(), self.encoding)(link)
 
     def follow(
         self, link: Any, callback: Callback | None = None, **options: Unpack[Options]
@@ -165,26 +168,20 @@ class Response:
         """Free what was parsed. It is parsed again if it is used again."""
         self._text = self._tree = self._selector = None
 
-    def _usable(self, links: Iterable[Any]) -> Iterator[str]:
-        resolve = self._resolver()
-        for link in links:
-            href = link if type(link) is str else _href(link)
-            try:
-                if href is not None and (url := resolve(href)).startswith(urls.WEB_SCHEMES):
-                    yield url
-            except ValueError:
-                continue
+    def _usable(self, links: Iterable[Any]) -> list[str]:
+        hrefs = [link if type(link) is str else _href(link) for link in links]
+        return urls.resolve_all(hrefs, self._base_url(), self.encoding)
 
-    def _resolver(self) -> Callable[[str], str]:
-        if self._resolve is None:
+    def _base_url(self) -> str:
+        if self._base is None:
             base = self.url
             if self.is_html and (tag := self.tree.css_first("base[href]")):
                 try:
                     base = urls.parse(urls.resolver(base)(tag.attributes["href"] or ""))
                 except ValueError:
                     base = self.url
-            self._resolve = urls.resolver(base, self.encoding)
-        return self._resolve
+            self._base = base
+        return self._base
 
 
 def inherited_options(response: Response) -> Options:
@@ -208,7 +205,10 @@ def _copies(model: Request, targets: Iterable[str]) -> Iterator[Request]:
     if fields.keys() & {"headers", "cookies", "meta", "cb_kwargs"}:
         yield from (model.replace(url=url) for url in targets)
         return
+    shared = {name: value for name, value in fields.items() if name != "url"}
     for url in targets:  # nothing mutable to copy, and the URLs are parsed already
         request = object.__new__(Request)
-        request.__dict__ = {**fields, "url": url}
+        request.url = url
+        if shared:
+            vars(request).update(shared)
         yield request

@@ -1,7 +1,8 @@
 """URLs by the WHATWG standard. The canonical form is only a key: it is never what is sent."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import quote
 
 import can_ada
@@ -9,6 +10,8 @@ import can_ada
 MAX_URL_LENGTH = 8192
 WEB_SCHEMES = ("http://", "https://")
 
+_ROOTED = ("/", *WEB_SCHEMES)  # such links mean the same on every page of a site
+_MOST_SITE_LINKS = 200
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)
 _QUERY = re.compile(r"\?[^#]*")
@@ -44,6 +47,31 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
         return resolve(link if link.isascii() else _QUERY.sub(escape, link, count=1))
 
     return resolve if encoding.startswith("utf") else resolve_legacy
+
+
+def resolve_all(links: Iterable[str | None], base: str, encoding: str) -> list[str]:
+    """The http and https URLs that a page's links lead to. One unusable link costs no other."""
+    resolve, site = resolver(base, encoding), base[: base.index("/", 8)]
+    known, found = _site_links(site, encoding), []
+    for link in links:
+        if url := known.get(link):
+            found.append(url)
+            continue
+        try:
+            url = "" if link is None else resolve(link)
+        except ValueError:
+            continue
+        if link is not None and url.startswith(WEB_SCHEMES):
+            found.append(url)
+            if link.startswith(_ROOTED) and len(known) < _MOST_SITE_LINKS and len(url) < 200:
+                known[link] = url
+    return found
+
+
+@lru_cache(maxsize=256)
+def _site_links(site: str, encoding: str) -> dict[str | None, str]:
+    """The first links met on a site, which are mostly its menus: every page has them again."""
+    return {}
 
 
 def escape_bytes(raw: bytes) -> str:

@@ -2,6 +2,7 @@
 middleware raises `Again`, and the ticket goes back to the queue."""
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -27,5 +28,6 @@ class Fetch(Protocol):
 
 def chain(middleware: Sequence[Middleware], last: Next) -> Next:
     for each in reversed(middleware):
-        last = partial(each, last)
+        # Python calls a bound method more quickly than it calls an object.
+        last = partial(each if inspect.isroutine(each) else each.__call__, last)  # type: ignore[operator]
     return last

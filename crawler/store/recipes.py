@@ -16,7 +16,9 @@ _LONGEST_KEY = 300
 
 def key_of(request: Request) -> str:
     """Mostly the canonical URL itself: neighbouring pages then share pages of the index."""
-    key = urls.canonical(request.url)
+    key = request.url
+    if "#" in key or "?" in key or "%" in key:
+        key = urls.canonical(key)
     plain = request.method == "GET" and not (
         request.body or request.session or request.render or request.save_to
     )

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import json
 import math
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -21,6 +22,7 @@ from crawler.threads import Pool
 INTERVAL = 0.1  # the most finished work that a crash can cost
 _SLOW_INTERVAL = 0.5  # for what may be a little out of date: learnt limits, stats, the live view
 _BUSIEST = 12
+_LONGEST_NAME = 2000  # of a cookie with its path; PostgreSQL cannot index much more
 
 
 @dataclass
@@ -40,22 +42,16 @@ class Courier:
     _start_is_queued: bool = False
     _finishing: bool = False
     _slow_at: float = -math.inf
-    _stats: Counter[str] = field(default_factory=Counter)
     _sharing: set[str] = field(default_factory=set)
 
     async def run(self) -> None:
         for name, priority in (await self.thread.run(self.worker.join)).items():
             self._notice(name, priority)
-        while not self._finishing:
-            began = time.monotonic()
-            await self._exchange()
-            if self.scheduler.open:  # with requests under way, let the next batch grow a little
-                await asyncio.sleep(min(2 * (time.monotonic() - began), INTERVAL / 4))
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(max(0, began + INTERVAL - time.monotonic())):
-                    await self.ledger.urgent.wait()
-        self._slow_at = -math.inf
-        await self._exchange()
+        if self.shared:  # others may have logged in since this process read the cookies
+            for name, cookie in await self.thread.run(partial(self.worker.store.notes, "cookie")):
+                self.spider.cookies.restore(name, cookie)
+        with self._pulse() if self.shared else contextlib.nullcontext():
+            await self._carry()
         await self.thread.run(self.worker.leave)
 
     def finish(self) -> None:
@@ -75,10 +71,42 @@ class Courier:
             for d in self.scheduler.busiest(_BUSIEST)
         ]
 
+    async def _carry(self) -> None:
+        while not self._finishing:
+            began = time.monotonic()
+            await self._exchange()
+            if self.scheduler.open:  # with requests under way, let the next batch grow a little
+                await asyncio.sleep(min(2 * (time.monotonic() - began), INTERVAL / 4))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(max(0, began + INTERVAL - time.monotonic())):
+                    await self.ledger.urgent.wait()
+        self._slow_at = -math.inf
+        await self._exchange()
+
+    @contextlib.contextmanager
+    def _pulse(self) -> Iterator[None]:
+        """Keep the lease from a thread. Otherwise a callback that blocks the event loop for longer
+        would lose its page to the next worker, and that one likewise, for ever."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(self.worker.lease / 4):
+                self.thread.run(self.worker.keep_lease)
+
+        threading.Thread(target=beat, name="crawler-pulse", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
     async def _exchange(self) -> None:
         changes, waiting = self.ledger.take()
         self._complete(changes, time.monotonic())
-        news = await self.thread.run(partial(self.worker.exchange, changes))
+        answer = self.thread.run(partial(self.worker.exchange, changes))
+        if self.shared and not (await asyncio.wait([answer], timeout=self.worker.lease / 2))[0]:
+            for domain in self.scheduler.domains.values():  # our shares may soon be another's
+                domain.set_share(0)
+        news = await answer
         self._apply(news, changes, time.monotonic())
         for future in waiting:
             if not future.done():
@@ -95,7 +123,8 @@ class Courier:
             if self._start_is_queued and self.on_start:
                 changes.wants[START], self._start_is_queued = 1, False
         for name, cookie in self.spider.cookies.take_changes().items():
-            changes.notes["cookie", name] = cookie
+            if len(name) <= _LONGEST_NAME:
+                changes.notes["cookie", name] = cookie
         slow_turn = now >= self._slow_at
         if slow_turn:
             self._slow_at = now + _SLOW_INTERVAL
@@ -109,8 +138,8 @@ class Courier:
     def _add_stats(self, changes: Changes) -> None:
         stats = Counter({k: v for k, v in dict(self.spider.stats).items() if isinstance(v, int)})
         for name, value in stats.items():
-            changes.counts["stat", str(name)] += value - self._stats[name]
-        self._stats = stats
+            changes.counts["stat", str(name)[:200]] += value - self.worker.stats[name]
+        self.worker.stats = stats
 
     def _add_domain_notes(self, changes: Changes, now: float, slow_turn: bool) -> None:
         changed, wall_offset = self.scheduler.changed, time.time() - now

@@ -3,12 +3,12 @@
 import re
 import time
 from contextlib import ExitStack
+from functools import partial
 
 from crawler.errors import UsageError
 from crawler.jobs.job import TIME_FORMAT, Choice, Job, digest
 from crawler.store.postgres import Postgres
 from crawler.store.store import Store
-from crawler.store.worker import LEASE
 
 
 class SharedJobs:
@@ -19,21 +19,13 @@ class SharedJobs:
         with ExitStack() as held:
             database = self._connect(self._schema(choice), held)
             with database.transaction():
-                is_new = not database.has_tables()
+                is_new, is_running = not database.has_tables(), not database.is_alone()
                 store = self._create(database, choice) if is_new else Store(database)
-            if not is_new and not self._goes_on(store, choice):
-                with database.transaction():
-                    if store.live_workers(LEASE):
-                        raise UsageError(
-                            "Workers are running this job. To join them, leave out --fresh."
-                        )
-                    # Its items are a table that people query, so it is set aside and not dropped.
-                    aside = f"{database.schema}_{time.time_ns() // 10**6}"
-                    database.execute(f'ALTER SCHEMA "{database.schema}" RENAME TO "{aside}"')
-                    store, is_new = self._create(database, choice), True
-            return Job(
-                database.schema, store, is_new, held.pop_all(), exclusively=database.exclusively
-            )
+                if is_new or choice.resume is not False:
+                    database.attend()
+            if not is_new and not self._goes_on(store, choice, is_running):
+                store, is_new = self._replace(database, choice), True
+            return Job(database.schema, store, is_new, held.pop_all(), partial(_discard, database))
 
     def find(self, choice: Choice, to_run: bool = False) -> Job:
         return self.join(self._schema(choice))
@@ -45,20 +37,28 @@ class SharedJobs:
                 raise UsageError(
                     f"The store has no job of {self._spider} with that --job or those -a values."
                 )
-            return Job(
-                name, Store(database), False, held.pop_all(), exclusively=database.exclusively
-            )
+            database.attend()
+            return Job(name, Store(database), held=held.pop_all())
 
     def prune(self, keep: int) -> None:
         """Nothing in a shared database is deleted unasked."""
 
-    def _goes_on(self, store: Store, choice: Choice) -> bool:
+    def _goes_on(self, store: Store, choice: Choice, is_running: bool) -> bool:
         if choice.resume is False:
             return False
         choice.check_arguments(store)
-        is_running = time.time() - float(store.note("job", "touched") or time.time()) < LEASE
         same_code = store.fact("fingerprint") == choice.fingerprint
         return bool(store.fact("finished") or (is_running and same_code) or choice.resumes(store))
+
+    def _replace(self, database: Postgres, choice: Choice) -> Store:
+        with database.transaction():
+            if not database.is_alone():
+                raise UsageError("Others are running this job. To join them, leave out --fresh.")
+            # Its items are a table that people query, so it is set aside and not dropped.
+            aside = f"{database.schema}_{time.time_ns() // 10**6}"
+            database.execute(f'ALTER SCHEMA "{database.schema}" RENAME TO "{aside}"')
+            database.attend()
+            return self._create(database, choice)
 
     def _create(self, database: Postgres, choice: Choice) -> Store:
         database.execute(f'CREATE SCHEMA IF NOT EXISTS "{database.schema}"')
@@ -75,3 +75,10 @@ class SharedJobs:
         if plain == self._spider and not (choice.id or choice.arguments):
             return f"crawler_{plain}"
         return f"crawler_{plain}_{digest(f'{self._spider} {choice.identity}')}"
+
+
+def _discard(database: Postgres) -> None:
+    """Take back a new job that never got going, unless another machine has worked on it."""
+    with database.transaction():
+        if database.is_alone() and not Store(database).note("job", "touched"):
+            database.execute(f'DROP SCHEMA "{database.schema}" CASCADE')

@@ -7,13 +7,6 @@ from typing import NamedTuple
 DIVISIBLE_INTERVAL = 0.02
 
 
-class Ask(NamedTuple):
-    budget: int
-    in_use: int  # slots that the worker may be using until it hears the answer
-    divisible: bool  # known only once robots.txt has been read
-    urgent: bool  # a callback waits for a request
-
-
 class Holding(NamedTuple):
     worker: int
     slots: int
@@ -21,16 +14,27 @@ class Holding(NamedTuple):
     urgent: bool
 
 
+class Ask(NamedTuple):
+    budget: int
+    in_use: int  # slots that the worker may be using until it hears the answer
+    divisible: bool  # known only once robots.txt has been read
+    urgent: bool  # a callback waits for a request
+
+    def holding(self, worker: int, granted: int = 0) -> Holding:
+        """A slot is free for others only once its worker has said that it is out of use."""
+        return Holding(worker, max(granted, self.in_use), self.divisible, self.urgent)
+
+
 def grant(worker: int, ask: Ask, holdings: Sequence[Holding]) -> int:
     """The slots that `worker` may use: its fair part, as far as the others have let go of it."""
     others = [holding for holding in holdings if holding.worker != worker]
-    everyone = [*others, Holding(worker, ask.in_use, ask.divisible, ask.urgent)]
-    if ask.budget >= len(everyone) and any(holding.divisible for holding in everyone):
-        rank = sum(holding.worker < worker for holding in others)
-        fair = ask.budget // len(everyone) + (rank < ask.budget % len(everyone))
-        return max(0, min(fair, ask.budget - sum(holding.slots for holding in others)))
-    owner = max(
-        everyone, key=lambda holding: (holding.urgent, holding.slots, holding.worker == worker)
-    )
-    free = not any(holding.slots for holding in others)
-    return ask.budget if owner.worker == worker and free else 0
+    everyone = [ask.holding(worker), *others]
+    parts = ask.budget if any(holding.divisible for holding in everyone) else 1
+    # With too few parts for all, they go to those who wait for one, and then to those who have one.
+    everyone.sort(key=lambda holding: (not holding.urgent, not holding.slots))
+    owners = sorted(holding.worker for holding in everyone[:parts])
+    free = ask.budget - sum(holding.slots for holding in others)
+    if worker not in owners or (parts == 1 and free < ask.budget):
+        return 0
+    fair = ask.budget // len(owners) + (owners.index(worker) < ask.budget % len(owners))
+    return max(0, min(fair, free))

@@ -4,38 +4,25 @@ import asyncio
 import contextlib
 import logging
 import os
-import secrets
 import signal
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import IO
 
 from crawler.errors import CannotContinue
-from crawler.store.store import Store
+from crawler.jobs import Job
+from crawler.store import tokens
+from crawler.store.thread import StoreThread
+from crawler.threads import Pool
 
 logger = logging.getLogger("crawler")
 
 _JOIN = "_CRAWLER_JOIN"
-_TOKENS = 1000  # for one process, which takes a new one each time that it has lost its lease
 _MOST_QUICK_DEATHS = 5
 _QUICK = 5.0  # seconds
-
-
-def new_token() -> int:
-    return (secrets.randbits(40) + 1) * _TOKENS
-
-
-def next_token(token: int) -> int:
-    return token - token % _TOKENS + (token + 1) % _TOKENS
-
-
-def dismiss_process(store: Store, token: int) -> None:
-    """Free at once whatever that process has held, under any of its tokens."""
-    with store.database.transaction():
-        for worker in store.live_workers(within=1e18):
-            if worker // _TOKENS == token // _TOKENS:
-                store.dismiss(worker)
 
 
 def parent() -> tuple[str, int] | None:
@@ -53,54 +40,78 @@ def parent() -> tuple[str, int] | None:
 
 
 class Workers:
-    def __init__(self, job: str, dismiss: Callable[[int], Awaitable[None]]) -> None:
-        self._job, self._dismiss = job, dismiss
-        self._running: set[asyncio.subprocess.Process] = set()
-        self._stopping = False
+    def __init__(self, job: Job, thread: StoreThread) -> None:
+        self._job, self._thread = job, thread
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._ending = self._stopping = False
 
     async def keep_one(self) -> None:
         """Run a worker, and replace it if it dies."""
         quick_deaths = 0
-        while not self._stopping:
-            token, began = new_token(), time.monotonic()
+        while not self._ending:
+            token, began = tokens.first(), time.monotonic()
             code = await self._run(token)
-            await self._dismiss(token)
+            await self._thread.insist(tokens.dismiss_process, self._job.store, token)
             if self._stopping or code == 0:
                 return
             quick_deaths = quick_deaths + 1 if time.monotonic() - began < _QUICK else 0
-            if code in (2, 3) or quick_deaths > _MOST_QUICK_DEATHS:
+            if code in (2, 3):
                 raise CannotContinue("A worker cannot go on; its reason is above.")
-            logger.warning("A worker died (exit code %d), and is replaced.", code)
+            if quick_deaths > _MOST_QUICK_DEATHS:
+                raise CannotContinue(f"Workers keep dying as they start (exit code {code}).")
+            sequel = "" if self._ending else ", and is replaced"
+            logger.warning("A worker died (exit code %d)%s.", code, sequel)
 
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
-        self._stopping = True
+    def let_end(self) -> None:
+        """The job is over. Each worker sees that for itself, and takes its time to close."""
+        self._ending = True
+        self._send(signal.SIGCONT)
+
+    def stop(self, seconds: float) -> None:
+        """Ask them to stop, and kill those that take longer."""
+        self._ending = self._stopping = True
+        self._send(signal.SIGTERM)
+        asyncio.get_running_loop().call_later(seconds, self._send, signal.SIGKILL)
+
+    def _send(self, number: signal.Signals) -> None:
         for process in self._running:
-            with contextlib.suppress(ProcessLookupError):
-                process.send_signal(how)
+            process.send_signal(number)
 
     async def _run(self, token: int) -> int:
-        process = await asyncio.create_subprocess_exec(
-            sys.executable,
-            *sys.orig_argv[1:],
-            env=os.environ | {_JOIN: f"{self._job} {token}"},
-            stdin=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            limit=2**24,
-        )
+        process = _spawn(f"{self._job.name} {token}")
+        assert process.stdin and process.stderr
         self._running.add(process)
-        try:
-            if self._stopping:
-                self.stop()
-            assert process.stderr
-            async for line in process.stderr:  # through our log, which minds the live view
-                logger.log(
-                    logging.CRITICAL,
-                    "%s",
-                    line.decode(errors="replace").rstrip(),
-                    extra={"relayed": True},
-                )
-            return await process.wait()
-        finally:
-            self._running.discard(process)
-            with contextlib.suppress(ProcessLookupError):
+        with process.stdin, contextlib.closing(Pool(2, "worker")) as threads:
+            try:
+                relaying = threads.run(partial(_relay, process.stderr))
+                code = await threads.run(process.wait)
+                await asyncio.wait([relaying], timeout=1)  # its own children may keep the pipe open
+                return code
+            finally:
+                self._running.discard(process)
                 process.kill()
+
+
+def _spawn(join: str) -> subprocess.Popen[bytes]:
+    # Ctrl-C reaches the whole process group, but is for the parent to pass on. A worker inherits
+    # this mask, which covers it from its first instruction.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return subprocess.Popen(
+            [sys.executable, *sys.orig_argv[1:]],
+            env=os.environ | {_JOIN: join},
+            stdin=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+    except OSError as error:
+        raise CannotContinue(f"Cannot start a worker: {error.strerror}.") from None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _relay(stream: IO[bytes]) -> None:
+    """Through our log, which minds the live view and --logfile."""
+    with stream:
+        for line in stream:
+            text = line.decode(errors="replace").rstrip()
+            logger.critical("%s", text, extra={"relayed": True})

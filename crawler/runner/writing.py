@@ -1,9 +1,12 @@
 """Connects a job's item log to its output files."""
 
 import asyncio
+import contextlib
+import fcntl
+import os
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,6 +65,22 @@ async def follow(outputs: Outputs) -> None:
     while True:
         await asyncio.sleep(_INTERVAL)
         await outputs.catch_up()
+
+
+@contextlib.asynccontextmanager
+async def in_turn(project: Path) -> AsyncIterator[None]:
+    """Commands that share a job and a folder may share outputs: the first writes them for all."""
+    descriptor = os.open(project, os.O_RDONLY)
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(_INTERVAL)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def record_unwritten(store: Store, unwritten: Sequence[Unwritten]) -> list[str]:

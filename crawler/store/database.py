@@ -16,7 +16,7 @@ class LeaseLost(CannotContinue):
 class Database(Protocol):
     """SQL is written with `?` for parameters, and `{now}` for the database's clock."""
 
-    types: dict[str, str]  # what {id}, {key} and {json} stand for in the schema
+    types: dict[str, str]  # what {id}, {key}, {json} and {churning} stand for in the schema
 
     def transaction(self) -> AbstractContextManager[None]:
         """Writers of one job take turns, so ids have no gaps and nothing deadlocks."""
@@ -34,5 +34,8 @@ class Database(Protocol):
         """
 
     def has_tables(self) -> bool: ...
+
+    def stop_waiting(self) -> None:
+        """From now on, give up at once on a server that is away. Any thread may call it."""
 
     def close(self) -> None: ...

@@ -58,6 +58,12 @@ def counts(store: Store) -> defaultdict[str, dict[str, int]]:
     return found
 
 
+def has_started(store: Store) -> bool:
+    """Whether the spider's start() has run to its end."""
+    [(state,)] = store.database.select("state", "FROM requests WHERE key = 'start'")
+    return state not in ("queued", "leased")
+
+
 def with_cause(store: Store, cause: str, most: int | None = None) -> Iterator[Story]:
     last = 0
     while rows := store.database.select(

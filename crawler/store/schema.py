@@ -27,11 +27,12 @@ CREATE TABLE requests (
     landed TEXT,
     cause TEXT,
     detail TEXT
-);
+) {churning};
 CREATE INDEX queue ON requests (domain, priority DESC, id) WHERE state = 'queued';
 CREATE INDEX leases ON requests (worker) WHERE worker IS NOT NULL;
 CREATE INDEX causes ON requests (cause, id) WHERE cause IS NOT NULL;
-CREATE INDEX landings ON requests (landed) WHERE landed IS NOT NULL AND depth = 0;
+-- Not on the URL itself, which may be longer than PostgreSQL can index.
+CREATE INDEX landings ON requests (id) WHERE landed IS NOT NULL AND depth = 0;
 
 -- The item log, numbered from 1 without gaps. Outputs follow it.
 CREATE TABLE items (id BIGINT PRIMARY KEY, request BIGINT NOT NULL, data {json} NOT NULL);
@@ -52,7 +53,7 @@ CREATE TABLE counts (kind TEXT, name TEXT, n BIGINT NOT NULL, PRIMARY KEY (kind,
 -- Cookies, learnt limits and the like. Workers read what has changed since the tick they know.
 CREATE TABLE notes (
     kind TEXT, name TEXT, value TEXT, tick BIGINT NOT NULL, worker BIGINT, PRIMARY KEY (kind, name)
-);
+) {churning};
 CREATE INDEX notes_by_tick ON notes (tick);
 
 -- A worker's id is its lease token: it commits only while its row exists.
@@ -61,7 +62,7 @@ CREATE TABLE workers (id BIGINT PRIMARY KEY, seen DOUBLE PRECISION NOT NULL, sta
 CREATE TABLE shares (
     domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER,
     PRIMARY KEY (domain, worker)
-)
+) {churning}
 """
 
 

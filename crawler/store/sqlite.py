@@ -16,7 +16,7 @@ _NOW = "((julianday('now') - 2440587.5) * 86400)"
 
 
 class Sqlite:
-    types = {"id": "INTEGER PRIMARY KEY", "key": "TEXT", "json": "TEXT"}
+    types = {"id": "INTEGER PRIMARY KEY", "key": "TEXT", "json": "TEXT", "churning": ""}
 
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.path = path
@@ -61,6 +61,9 @@ class Sqlite:
     def has_tables(self) -> bool:
         return bool(self.select("name", "FROM sqlite_master LIMIT 1"))
 
+    def stop_waiting(self) -> None:
+        """A file is never away."""
+
     def close(self) -> None:
         self._connection.close()
 
@@ -71,7 +74,9 @@ class Sqlite:
             raise self._trouble(error) from error
 
     def _trouble(self, error: Exception) -> CannotContinue:
-        return CannotContinue(f"Cannot use {self.path}: {error}. Is its disk full or read-only?")
+        is_locked = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+        hint = "Is a process frozen in it?" if is_locked else "Is its disk full or read-only?"
+        return CannotContinue(f"Cannot use {self.path}: {error}. {hint}")
 
 
 @cache

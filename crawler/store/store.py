@@ -1,6 +1,7 @@
 """A job's tables, and the steps on them that both a worker and the commands need."""
 
 import json
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -98,6 +99,9 @@ class Store:
         columns = "request BIGINT, state TEXT, cause TEXT, detail TEXT, item TEXT"
         self.insert("rejects", columns, rejects)
 
+    def workers(self) -> list[int]:
+        return [worker for (worker,) in self.database.select("id", "FROM workers")]
+
     def live_workers(self, within: float) -> list[int]:
         rows = self.database.select("id", "FROM workers WHERE seen > {now} - ?", within)
         return [worker for (worker,) in rows]
@@ -114,19 +118,16 @@ class Store:
             worker,
         )
         self.count({("lost", UNKNOWN_OUTCOME): unknown, ("open", ""): -unknown})
-        work = self.database.select(
-            "domain; MAX(priority)", "FROM requests WHERE worker = ? GROUP BY domain", worker
-        )
-        self.set_notes({("work", domain): str(best) for domain, best in work})
+        self._announce("worker = ?", worker)
         run("UPDATE requests SET state = 'queued', worker = NULL WHERE worker = ?", worker)
         run("DELETE FROM shares WHERE worker = ?", worker)
         run("DELETE FROM workers WHERE id = ?", worker)
-        if not self.database.select("id", "FROM workers LIMIT 1"):
+        if not self.workers():
             run("DELETE FROM notes WHERE kind = 'login'")
 
     def dismiss_all(self) -> None:
         with self.database.transaction():
-            for (worker,) in self.database.select("id", "FROM workers"):
+            for worker in self.workers():
                 self.dismiss(worker)
 
     def conclude(self) -> None:
@@ -135,6 +136,8 @@ class Store:
         with self.database.transaction():
             changed = 0
             if closing := self.fact("closing"):
+                for worker in self.workers():  # so that nothing is added behind the outputs
+                    self.dismiss(worker)
                 changed += run(
                     "UPDATE requests SET state = 'started' WHERE key = 'start' AND state = 'queued'"
                 )
@@ -142,13 +145,12 @@ class Store:
                     "UPDATE requests SET state = 'skipped', cause = ? WHERE state = 'queued'",
                     f"closed early: {closing[0]}",
                 )
-            landed = "landed IS NOT NULL AND depth = 0"
             changed += run(
                 "UPDATE requests SET state = 'lost', detail = landed, "
                 "cause = 'many start URLs redirect to one page' "
-                f"WHERE {landed} AND state IN ('done', 'skipped') AND landed IN "
-                f"(SELECT landed FROM requests WHERE {landed} "
-                "GROUP BY landed HAVING COUNT(*) >= ?)",
+                "WHERE state IN ('done', 'skipped') AND id IN (SELECT id FROM "
+                "(SELECT id, COUNT(*) OVER (PARTITION BY landed) AS n FROM requests "
+                "WHERE landed IS NOT NULL AND depth = 0) AS landings WHERE n >= ?)",
                 MANY_LANDINGS,
             )
             for page, _ in self.notes("block"):  # the first few got there before it was known
@@ -161,12 +163,22 @@ class Store:
             if changed:
                 self._recount()
 
+    def add_faults(self, faults: Iterable[str]) -> None:
+        with self.database.transaction():
+            self.set_facts({"faults": sorted({*self.fact("faults", []), *faults})})
+
+    def finish(self) -> None:
+        with self.database.transaction():
+            if not self.totals().open:  # a retry on another machine may have opened it again
+                self.set_facts({"finished": time.time()})
+
     def requeue_lost(self) -> int:
         """Queue every lost request again, from its first URL."""
         run = self.database.execute
         lost = "cause IS NOT NULL AND state = 'lost' AND domain IS NOT NULL"
         with self.database.transaction():
             run(f"DELETE FROM rejects WHERE request IN (SELECT id FROM requests WHERE {lost})")
+            self._announce(lost)
             requeued = run(
                 "UPDATE requests SET state = 'queued', trail = ?, "
                 f"landed = NULL, cause = NULL, detail = NULL WHERE {lost}",
@@ -188,6 +200,13 @@ class Store:
             f"SELECT * FROM {self.database.unpack(columns)} AS new WHERE TRUE {tail}",
             pack(rows),
         )
+
+    def _announce(self, condition: str, *parameters: Any) -> None:
+        """Tell the workers of requests that are about to be queued again."""
+        work = self.database.select(
+            "domain; MAX(priority)", f"FROM requests WHERE {condition} GROUP BY domain", *parameters
+        )
+        self.set_notes({("work", domain): str(best) for domain, best in work})
 
     def _recount(self) -> None:
         self.database.execute(

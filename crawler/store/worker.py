@@ -1,10 +1,12 @@
 """One worker's dealings with the store: it commits what it has done and leases what is next."""
 
+import contextlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from crawler.errors import CannotContinue
 from crawler.limits.shares import Ask, Holding, grant
 from crawler.store.changes import Changes, Found, Item, Landing, News, Pages
 from crawler.store.database import LeaseLost, Row
@@ -13,11 +15,17 @@ from crawler.store.store import Store, pack
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
 _MOST_FIELDS = 200  # item fields whose use is counted
 _EMPTY: tuple[object, ...] = (None, "", [], {})
+# Of two notes on one domain, the higher priority and the longer pause are kept.
+_WEIGHT: dict[str, Callable[[str], float]] = {
+    "work": int,
+    "domain": lambda note: json.loads(note)["quiet_until"],
+}
 
 
 class Worker:
     def __init__(self, store: Store, token: int, shared: bool, limit: int | None = None) -> None:
-        self.store, self.token = store, token
+        self.store, self.token, self.lease = store, token, LEASE
+        self.stats: Counter[str] = Counter()  # the spider's, as far as they have been sent
         self._database = store.database
         self._shared, self._limit = shared, limit
         self._tick = 0
@@ -37,6 +45,11 @@ class Worker:
         with self._database.transaction():
             self.store.dismiss(self.token)
 
+    def keep_lease(self) -> None:
+        """A sign of life between two exchanges. Any trouble is left for the next one to find."""
+        with contextlib.suppress(CannotContinue), self._database.transaction():
+            self._database.execute("UPDATE workers SET seen = {now} WHERE id = ?", self.token)
+
     def exchange(self, changes: Changes) -> News:
         with self._database.transaction():
             statuses = self._check_in(changes.status)
@@ -44,14 +57,12 @@ class Worker:
             self._update(changes)
             closing = self._publish(changes.pages, changes.counts)
             self.store.count(changes.counts)
-            if self._shared:
-                changes.notes |= {("work", name): str(best) for name, best in changes.work.items()}
-            notes = self._notes_from_others() if self._shared else []
+            notes = self._trade_notes(changes) if self._shared else []
             self.store.set_notes(changes.notes, self.token)
             return News(
                 totals=self.store.totals(),
                 closing=closing,
-                leased=self._lease(changes.wants),
+                leased={} if closing else self._lease(changes.wants),
                 duplicates={each.id for each in changes.landings if not self._claim(each)},
                 shares=self._negotiate(changes.asks),
                 notes=notes,
@@ -62,7 +73,7 @@ class Worker:
         """The job's login, if it is newer than `stale` or in another's hands. None: log in."""
         with self._database.transaction():
             login: dict[str, Any] = json.loads(self.store.note("login", "") or '{"number": 0}')
-            if login["number"] > stale or login.get("by") in self.store.live_workers(LEASE):
+            if login["number"] > stale or login.get("by") in self.store.live_workers(self.lease):
                 return login
             self.store.set_notes({("login", ""): json.dumps(login | {"by": self.token})})
             return None
@@ -80,9 +91,9 @@ class Worker:
             "id; {now} - seen; status", "FROM workers WHERE id <> ?", self.token
         )
         for worker, silence, _ in others:
-            if silence > LEASE:
+            if silence > self.lease:
                 self.store.dismiss(worker)
-        return [status for _, _, status in others if status]
+        return [status for _, silence, status in others if status and silence <= self.lease]
 
     def _add(self, found: Sequence[Found], counts: Counter[tuple[str, str]]) -> None:
         groups: dict[tuple[str, str], list[Found]] = defaultdict(list)
@@ -213,36 +224,52 @@ class Worker:
     def _negotiate(self, asks: Mapping[str, Ask | None]) -> dict[str, int]:
         if not asks:
             return {}
-        names = pack([(domain,) for domain in asks])
         asked = f"domain IN (SELECT name FROM {self._database.unpack('name TEXT')} AS new)"
         holdings: dict[str, list[Holding]] = defaultdict(list)
         for domain, *holding in self._database.select(
-            "domain; worker; slots; divisible; urgent", f"FROM shares WHERE {asked}", names
+            "domain; worker; slots; divisible; urgent",
+            f"FROM shares WHERE {asked}",
+            pack([(domain,) for domain in asks]),
         ):
             holdings[domain].append(Holding(*holding))
-        granted, rows = {}, []
+        granted, changed = {}, []
         for domain, ask in asks.items():
             if ask is not None:
-                slots = granted[domain] = grant(self.token, ask, holdings[domain])
-                held = max(slots, ask.in_use)
-                rows.append((domain, self.token, held, int(ask.divisible), int(ask.urgent)))
-        self._database.execute(
-            f"DELETE FROM shares WHERE worker = ? AND {asked}", self.token, names
+                granted[domain] = grant(self.token, ask, holdings[domain])
+                held = ask.holding(self.token, granted[domain])
+                if held not in holdings[domain]:  # rewriting all, ten times a second, would bloat
+                    changed.append((domain, *map(int, held)))
+        self.store.insert(
+            "shares",
+            "domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER",
+            changed,
+            "ON CONFLICT (domain, worker) DO UPDATE SET "
+            "slots = excluded.slots, divisible = excluded.divisible, urgent = excluded.urgent",
         )
-        columns = "domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER"
-        self.store.insert("shares", columns, rows)
+        if given_back := [(domain,) for domain in asks if domain not in granted]:
+            self._database.execute(
+                f"DELETE FROM shares WHERE worker = ? AND {asked}", self.token, pack(given_back)
+            )
         return granted
 
-    def _notes_from_others(self) -> list[Row]:
+    def _trade_notes(self, changes: Changes) -> list[Row]:
+        """Returns the others' new notes, and keeps ours from hiding them from a third worker."""
+        ours = changes.notes
+        ours |= {("work", name): str(best) for name, best in changes.work.items()}
         rows = self._database.select(
-            "kind; name; value; tick",
-            "FROM notes WHERE tick > ? AND worker <> ? AND kind IN ('work', 'domain', 'cookie') "
-            "ORDER BY tick",
-            self._tick,
-            self.token,
+            "kind; name; value; worker; tick", "FROM notes WHERE tick > ? ORDER BY tick", self._tick
         )
-        self._tick = self.store.tick()
-        return [row[:3] for row in rows]
+        heard: list[Row] = []
+        for kind, name, value, worker, tick in rows:
+            self._tick = tick
+            if worker == self.token or kind not in ("work", "domain", "cookie"):
+                continue
+            if (kind, name) in ours:
+                if kind == "cookie":  # the later one wins, and that is ours
+                    continue
+                ours[kind, name] = max(ours[kind, name] or value, value, key=_WEIGHT[kind])
+            heard.append((kind, name, value))
+        return heard
 
 
 def _use(recipe: str | None) -> tuple[Any, Any]:

@@ -1,0 +1,23 @@
+"""The one thread on which a crawl uses its store."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from crawler.store.database import LeaseLost
+from crawler.threads import Pool
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class StoreThread(Pool):
+    def __init__(self) -> None:
+        super().__init__(1, "store")
+
+    async def insist(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a step that is safe to repeat, until no lost connection has cut it short."""
+        while True:
+            with contextlib.suppress(LeaseLost):
+                return await self.run(partial(step, *args, **kwargs))

@@ -1,0 +1,1 @@
+from tests.store.databases import place, running_server, server  # noqa: F401

@@ -1,0 +1,48 @@
+"""Short ways to say what a worker does."""
+
+import json
+
+from crawler.store import tokens
+from crawler.store.changes import START, Changes, Ended, Found, Pages
+from crawler.store.recipes import key_prefix
+from crawler.store.worker import Worker
+
+SHOP = "shop.example"
+
+
+def joined(place, limit=None, shared=True):
+    worker = Worker(place.open(), tokens.first(), shared, limit)
+    worker.join()
+    return worker
+
+
+def tell(worker, **changes):
+    return worker.exchange(Changes(**changes))
+
+
+def link(path, priority=0):
+    url = f"https://{SHOP}/{path}"
+    return Found(key_prefix(url), url, SHOP, priority, 0, 1, "{}")
+
+
+def start(worker, *paths):
+    """Run start() to its end."""
+    [row] = tell(worker, wants={START: 1}).leased[START][1]
+    ended = Ended(row[0], "started", None, None, None, None)
+    return tell(worker, found=[*map(link, paths)], pages=Pages([ended]))
+
+
+def lease(worker, count=100):
+    """The id of each leased path."""
+    rows = tell(worker, wants={SHOP: count}).leased[SHOP][1]
+    return {row[1].rpartition("/")[2]: row[0] for row in rows}
+
+
+def pages(ids, state="done", cause=None, landed=None):
+    """Each gives one item, if it is done."""
+    ended = [Ended(id, state, None, landed, cause, None) for id in ids]
+    return Pages(ended, [(id, SHOP, json.dumps({"id": id})) for id in ids if state == "done"])
+
+
+def fall_silent(worker):
+    worker.store.database.execute("UPDATE workers SET seen = seen - 99 WHERE id = ?", worker.token)

@@ -1,0 +1,103 @@
+"""The steps on a whole job, in either database."""
+
+import json
+import random
+
+import pytest
+
+from crawler.errors import UsageError
+from crawler.store import queries
+from crawler.store.changes import Pages, Reject, Totals
+from crawler.store.database import LeaseLost
+from crawler.store.store import MANY_LANDINGS
+from tests.store.steps import SHOP, joined, lease, link, pages, start, tell
+
+AWKWARD = "100% ? {now} '; \\ \" é 😀 \n"
+
+
+@pytest.fixture
+def worker(place):
+    return joined(place)
+
+
+@pytest.fixture
+def store(place):
+    return place.open()
+
+
+def test_text_comes_back_as_it_went_in(worker, store):
+    item = json.dumps({"z": AWKWARD + "\0\ud800", AWKWARD: 10**30, "\0": 1.0})
+    store.set_facts({AWKWARD: [AWKWARD]})
+    tell(worker, pages=Pages(items=[(1, SHOP, item)]), notes={("cookie", AWKWARD): AWKWARD})
+    assert store.items_after(0) == [item]
+    assert (store.fact(AWKWARD), store.note("cookie", AWKWARD)) == ([AWKWARD], AWKWARD)
+
+
+def test_a_job_in_a_later_format_is_refused(place, store):
+    store.set_facts({"format": 99})
+    with pytest.raises(UsageError, match="Upgrade crawler"):
+        place.open()
+
+
+def test_closing_early_skips_what_is_open_and_shuts_out_late_commits(worker, store):
+    start(worker, *"abc")
+    held = lease(worker, 1)
+    tell(worker, pages=Pages(closing=("enough", False)))
+    store.conclude()
+    with pytest.raises(LeaseLost):
+        tell(worker, pages=pages(held.values()))
+    assert store.totals() == Totals(skipped=3)
+    assert queries.counts(store)["skipped"] == {"closed early: enough": 3}
+
+
+def test_many_start_urls_that_land_on_one_page_are_lost_however_long_its_url(worker, store):
+    login = f"https://{SHOP}/login?{random.Random(0).randbytes(4000).hex()}"
+    start(worker, *range(MANY_LANDINGS + 1))
+    tell(worker, pages=pages(lease(worker, MANY_LANDINGS).values(), landed=login))
+    tell(worker, pages=pages(lease(worker).values(), landed=f"https://{SHOP}/moved"))
+    store.conclude()
+    assert (store.totals().lost, store.totals().done) == (MANY_LANDINGS, 1)
+
+
+def test_pages_that_landed_on_a_block_page_are_lost(worker, store):
+    block = f"https://{SHOP}/captcha"
+    start(worker, "a", "b")
+    tell(worker, pages=pages(lease(worker, 1).values(), landed=f"{block}?from=a"))
+    tell(worker, pages=pages(lease(worker).values(), landed=f"{block}-solvers"))
+    tell(worker, notes={("block", block): "1"})
+    store.conclude()
+    assert queries.counts(store)["lost"] == {"redirected to a block page": 1}
+
+
+def test_a_retry_opens_the_job_again_and_running_workers_hear_of_it(worker, store):
+    start(worker, "a")
+    held = lease(worker)
+    tell(worker, pages=pages(held.values(), "lost", "HTTP 500"))
+    store.finish()
+    assert store.fact("finished")
+    assert store.requeue_lost() == 1
+    store.finish()
+    assert not store.fact("finished")
+    assert tell(worker).notes == [("work", SHOP, "0")]
+    assert lease(worker) == held
+
+
+def test_every_process_adds_its_faults(place, store):
+    store.add_faults(["a", "b"])
+    place.open().add_faults(["b", "c"])
+    assert store.fact("faults") == ["a", "b", "c"]
+
+
+def test_the_story_of_a_request(worker, store):
+    assert not queries.has_started(store)
+    start(worker, "a", "ab")
+    id, url = lease(worker, 1)["a"], link("a").url
+    lost = pages([id], "lost", "no price")
+    lost.rejects.append(Reject(id, "lost", "no price", "detail", "{}"))
+    tell(worker, pages=lost)
+    [story] = queries.stories_of(store, url)
+    assert queries.has_started(store)
+    assert (story.state, story.referrer, queries.item_count(store, id)) == ("lost", "start()", 0)
+    assert list(queries.with_cause(store, "no price")) == [story]
+    assert queries.reject_causes(store) == [("lost", "no price", 1, url)]
+    assert [each.url for each in queries.rejected_items(store)] == [url]

@@ -1,0 +1,161 @@
+"""What workers may count on, in either database."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from crawler.limits.shares import Ask
+from crawler.store import queries, tokens
+from crawler.store.changes import START, Landing, Moved, Pages, Totals
+from crawler.store.database import LeaseLost
+from crawler.store.store import UNKNOWN_OUTCOME
+from tests.store.steps import SHOP, fall_silent, joined, lease, link, pages, start, tell
+
+
+@pytest.fixture
+def one(place):
+    return joined(place)
+
+
+@pytest.fixture
+def two(place):
+    return joined(place)
+
+
+def test_requests_are_leased_once_by_priority_and_then_in_order(one, two):
+    tell(one, found=[link("a"), link("b"), link("c", 5), link("a")])
+    assert list(lease(one, 2)) == ["c", "a"]
+    assert list(lease(two)) == ["b"]
+    assert queries.counts(one.store)["tally"] == {"duplicates": 1}
+
+
+def test_start_runs_in_one_worker_and_keeps_the_job_open(one, two):
+    assert len(tell(one, wants={START: 1}).leased[START][1]) == 1
+    news = tell(two, wants={START: 1})
+    assert (news.leased[START][1], news.totals.open) == ([], 1)
+    one.leave()
+    assert tell(two).notes == [("work", START, "0")]
+    assert start(two).totals == Totals()
+
+
+def test_a_page_commits_whole_or_not_at_all(one):
+    start(one, "a")
+    page = pages(lease(one).values())
+    page.items.append((page.ended[0].id, SHOP, "no JSON"))
+    with pytest.raises(Exception, match=r"refused|Expecting value"):
+        tell(one, found=[link("b")], pages=page)
+    assert (tell(one).totals, lease(one), one.store.items_after(0)) == (Totals(open=1), {}, [])
+
+
+def test_a_silent_workers_requests_go_to_another_and_it_cannot_commit_them(one, two):
+    start(one, "a")
+    held = lease(one)
+    fall_silent(one)
+    assert ("work", SHOP, "0") in tell(two).notes
+    assert lease(two) == held
+    with pytest.raises(LeaseLost):
+        tell(one, pages=pages(held.values()))
+    assert tell(two, pages=pages(held.values())).totals == Totals(done=1, items=1)
+
+
+def test_a_sign_of_life_keeps_a_lease_but_does_not_bring_one_back(one, two):
+    fall_silent(one)
+    one.keep_lease()
+    tell(two)
+    assert one.token in two.store.workers()
+    fall_silent(one)
+    tell(two)
+    one.keep_lease()
+    assert two.store.workers() == [two.token]
+
+
+def test_a_dead_process_is_dismissed_under_its_later_tokens_too(one, two):
+    first, one.token = one.token, tokens.after(one.token)
+    one.join()
+    tokens.dismiss_process(two.store, first)
+    assert two.store.workers() == [two.token]
+
+
+def test_a_post_that_a_dead_worker_may_have_sent_is_not_sent_again(one, two):
+    start(one, "pay")
+    id = lease(one)["pay"]
+    tell(one, moved={id: Moved(id, "sending", SHOP, None)})
+    fall_silent(one)
+    assert tell(two).totals == Totals(lost=1)
+    assert queries.story(two.store, id).cause == UNKNOWN_OUTCOME
+
+
+def test_spills_are_published_by_the_done_mark_and_die_with_their_worker(one, two):
+    start(one, "a")
+    id = lease(one)["a"]
+    tell(one, spills=[(id, SHOP, '{"try": 1}')])
+    one.leave()
+    lease(two)
+    assert tell(two, spills=[(id, SHOP, '{"try": 2}')]).totals.items == 0
+    tell(two, pages=Pages(pages([id]).ended, spilled=[id]))
+    assert two.store.items_after(0) == ['{"try": 2}']
+
+
+def test_the_limit_is_exact_across_workers_and_nothing_is_leased_after_it(place):
+    one, two = joined(place, limit=3), joined(place, limit=3)
+    start(one, *"abcde")
+    ours, theirs = lease(one, 2), lease(two, 2)
+    assert not tell(one, pages=pages(ours.values())).closing
+    news = tell(two, pages=pages(theirs.values()), wants={SHOP: 1})
+    assert (news.closing, news.totals.items, news.leased) == (True, 3, {})
+
+
+def test_workers_at_the_same_moment_number_the_items_without_gaps(place, one):
+    def work(worker):
+        while held := lease(worker, 7):
+            tell(worker, pages=pages(held.values()))
+
+    start(one, *range(200))
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(work, [joined(place) for _ in range(3)]))
+    columns = "COUNT(*); MAX(id); COUNT(DISTINCT request)"
+    assert list(one.store.database.select(columns, "FROM items")[0]) == [200, 200, 200]
+
+
+def test_one_request_gets_a_redirects_target(one, two):
+    start(one, "a", "b")
+    a, b = lease(one, 1)["a"], lease(two, 1)["b"]
+    target = link("target")
+    assert tell(one, landings=[Landing(a, target.key, target.url, "{}")]).duplicates == set()
+    assert tell(two, landings=[Landing(b, target.key, target.url, "{}")]).duplicates == {b}
+
+
+def test_slots_pass_on_only_once_they_are_out_of_use(one, two):
+    def share(worker, in_use):
+        return tell(worker, asks={SHOP: Ask(8, in_use, True, False)}).shares[SHOP]
+
+    assert [share(one, 0), share(two, 0), share(one, 8), share(two, 0)] == [8, 0, 4, 0]
+    assert [share(one, 4), share(two, 0)] == [4, 4]
+    tell(one, asks={SHOP: None})
+    assert share(two, 4) == 8
+
+
+def test_a_pause_reaches_a_third_worker_though_a_second_writes_over_it(place, one, two):
+    three, pause = joined(place), json.dumps({"quiet_until": 1000})
+    tell(one, notes={("domain", SHOP): pause}, work={SHOP: 7})
+    tell(two, notes={("domain", SHOP): json.dumps({"quiet_until": 0})}, work={SHOP: 0})
+    assert sorted(tell(three).notes) == [("domain", SHOP, pause), ("work", SHOP, "7")]
+    assert tell(three).notes == []
+
+
+def test_workers_that_set_one_cookie_agree_on_the_later_value(one, two):
+    tell(one, notes={("cookie", "session"): "earlier"})
+    assert tell(two, notes={("cookie", "session"): "later"}).notes == []
+    assert tell(one).notes == [("cookie", "session", "later")]
+
+
+def test_one_worker_logs_in_and_another_takes_over_if_it_dies(one, two):
+    assert one.claim_login(0) is None
+    assert two.claim_login(0)["by"] == one.token
+    fall_silent(one)
+    assert two.claim_login(0) is None
+    tell(two, notes={("login", ""): '{"number": 1}'})
+    assert one.claim_login(0) == {"number": 1}
+    two.leave()
+    assert two.store.note("login", "") is None

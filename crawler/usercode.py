@@ -57,6 +57,12 @@ def load(name: str, setting: str) -> Any:
     try:
         module = import_module(module_name)
     except Exception as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and f"{module_name}.".startswith(f"{missing}."):
+            file = module_name.replace(".", "/") + ".py"
+            raise UsageError(
+                f"{setting}: {name} needs the file {file}, which is missing."
+            ) from None
         raise UsageError(f"{setting}: cannot import {name}. {one_line(error)}") from None
     if not hasattr(module, attribute):
         hint = suggestion(attribute, dir(module))

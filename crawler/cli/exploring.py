@@ -18,7 +18,7 @@ from crawler.http.response import Response
 from crawler.reporting.text import harmless
 from crawler.runner.project import catalogue, find_root, find_spider
 from crawler.settings import Settings, load_settings
-from crawler.settings.layers import dotted
+from crawler.settings.mistakes import dotted
 from crawler.spiders.base import Spider
 
 
@@ -38,28 +38,32 @@ def list_spiders() -> None:
 def show_settings(name: str | None, sets: Sequence[str]) -> None:
     root = find_root()
     settings = load_settings(root, find_spider(root, name).custom_settings if name else None, sets)
-    given, values = settings.provenance.given, settings.model_dump()
+    sources, values = settings.provenance.sources, settings.model_dump()
     domains = values.pop("domains")
     for key, value in values.items():
-        _print_setting(settings, key, value, given.get((key,), (None, "default"))[1])
+        _print_setting(settings, key, value, sources(key))
     for domain in sorted(domains, key=lambda domain: domain != "default"):
         print(f"\n[{dotted(['domains', domain])}]")
         for key, value in domains[domain].items():
-            sources = {s for path, (_, s) in given.items() if path[:3] == ("domains", domain, key)}
-            if sources or domain == "default":  # a rule inherits the rest
-                _print_setting(settings, key, value, ", ".join(sorted(sources)) or "default")
+            if domain == "default" or sources("domains", domain, key):  # a rule inherits the rest
+                _print_setting(settings, key, value, sources("domains", domain, key))
 
 
 def fetch(url: str, sets: Sequence[str], css: str | None, headers: bool) -> None:
-    response = _get(url, sets)
+    if not (response := _get(Request(url_as_typed(url)), sets)):
+        raise typer.Exit(1)
     typer.echo(repr(response), err=True)
     if headers:
         print(harmless("\n".join(f"{k}: {v}" for k, v in response.headers.multi_items())))
     elif css:
         try:
-            print(harmless("\n".join(response.css(css).getall())))
+            matches = response.css(css).getall()
         except ValueError as error:
             raise UsageError(str(error)) from None
+        if not matches:
+            typer.echo(f"Nothing matches {css!r}.", err=True)
+            raise typer.Exit(1)
+        print(harmless("\n".join(matches)))
     elif sys.stdout.isatty():
         print(harmless(response.text.replace("\r\n", "\n")))
     else:
@@ -68,10 +72,15 @@ def fetch(url: str, sets: Sequence[str], css: str | None, headers: bool) -> None
 
 
 def shell(url: str, sets: Sequence[str]) -> None:
-    names: dict[str, Any] = {"Request": Request}
+    if not (first := _get(Request(url_as_typed(url)), sets)):
+        raise typer.Exit(1)
+    names: dict[str, Any] = {"Request": Request, "response": first}
 
-    def fetch(target: str | Request) -> Response:
-        response = names["response"] = _get(target, sets)
+    def fetch(target: str | Request) -> Response | None:
+        """Replace `response`. A link may be relative to it."""
+        request = target if isinstance(target, Request) else names["response"].follow(target)
+        if response := _get(request, sets):
+            names["response"] = response
         return response
 
     with contextlib.suppress(ImportError):
@@ -81,13 +90,15 @@ def shell(url: str, sets: Sequence[str]) -> None:
         readline.set_completer(rlcompleter.Completer(names).complete)
         readline.parse_and_bind("tab: complete")
     names["fetch"] = fetch
-    banner = f'response is {fetch(url)!r}. Try response.css("title").text(), or fetch(url).'
-    code.interact(banner, local=names, exitmsg="")
+    banner = f'response is {first!r}. Try response.css("title").text(), or fetch(url).'
+    code.interact(harmless(banner), local=names, exitmsg="")
 
 
-def _get(target: str | Request, sets: Sequence[str]) -> Response:
-    """Through a crawl of its own, so that every setting and middleware applies."""
-    request = target if isinstance(target, Request) else Request(url_as_typed(target))
+def _get(request: Request, sets: Sequence[str]) -> Response | None:
+    """Through a crawl of its own, so that every setting and middleware applies.
+
+    Where no answer came, it says why.
+    """
     results: list[Response | Failure] = []
 
     class One(Spider):
@@ -105,20 +116,25 @@ def _get(target: str | Request, sets: Sequence[str]) -> Response:
         report = library.run_blocking(library.execute(plan))
     if results and isinstance(results[0], Response):
         return results[0]
-    typer.echo(
-        harmless(f"{request!r} failed: {results[0] if results else report.reason}"), err=True
-    )
-    raise typer.Exit(1)
+    problem = f"{request!r} failed: {results[0] if results else report.reason}"
+    typer.echo(harmless(plan.settings.redact(problem)), err=True)
+    return None
 
 
-def _print_setting(settings: Settings, key: str, value: Any, source: str) -> None:
-    if isinstance(value, dict):
-        pairs = (f"{json.dumps(k)} = {json.dumps(settings.redact(v))}" for k, v in value.items())
-        line = f"{key} = {{{', '.join(pairs)}}}"
-    else:
-        line = (
-            f"# {key} is not set"
-            if value is None
-            else f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        )
-    print(f"{settings.redact(line):<48}  # {source}")
+def _print_setting(settings: Settings, key: str, value: Any, sources: set[str]) -> None:
+    line = f"# {key} is not set" if value is None else f"{key} = {_as_toml(value, settings)}"
+    print(harmless(f"{line:<48}  # {', '.join(sorted(sources)) or 'default'}"))
+
+
+def _as_toml(value: Any, settings: Settings) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case int() | float():
+            return f"{value:_.12g}"
+        case str():
+            return json.dumps(settings.redact(value), ensure_ascii=False)
+        case dict():
+            pairs = (f"{dotted([k])} = {_as_toml(v, settings)}" for k, v in value.items())
+            return f"{{ {', '.join(pairs)} }}" if value else "{}"
+    return f"[{', '.join(_as_toml(each, settings) for each in value)}]"

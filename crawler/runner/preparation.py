@@ -1,10 +1,11 @@
 """Everything that can be refused before a request is sent: users' classes, the input, the job."""
 
+import contextlib
 import json
 import logging
 from collections.abc import Iterator
 from dataclasses import astuple
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crawler import outputs, usercode
 from crawler.downloader import transports
@@ -16,6 +17,7 @@ from crawler.parsing.start import Unusable
 from crawler.runner import writing
 from crawler.runner.plan import Plan
 from crawler.runner.spider import allowed_hosts, create_spider
+from crawler.settings import Settings
 from crawler.store import values
 
 if TYPE_CHECKING:
@@ -30,17 +32,16 @@ class Prepared:
         self.plan = plan
         self.spider = create_spider(plan.spider, settings, plan.arguments)
         self.allowed = allowed_hosts(self.spider)
-        self.pipelines = [usercode.create(name, "pipelines") for name in settings.pipelines]
-        self.middleware = [usercode.create(name, "middleware") for name in settings.middleware]
-        self.formats = writing.users_formats(settings)
-        for name, each in zip(settings.middleware, self.middleware, strict=True):
-            if not callable(each):
-                raise UsageError(
-                    f"middleware: {name} needs `async def __call__(self, request, call_next)`."
-                )
+        with _naming_source(settings, "pipelines"):
+            self.pipelines = [usercode.create(name, "pipelines") for name in settings.pipelines]
+        with _naming_source(settings, "middleware"):
+            self.middleware = [_middleware(name) for name in settings.middleware]
+        with _naming_source(settings, "formats"):
+            self.formats = writing.users_formats(settings)
         if plan.shared and self.spider.state:
             raise UsageError("The spider uses self.state, which several workers cannot share.")
-        transports.check(settings)
+        with _naming_source(settings, "transport", "verify", "client_cert"):
+            transports.check(settings)
         if not plan.parent:
             outputs.check(writing.named(plan.targets or [], plan.name, ""), self.formats)
         self._list = self._open_list() if plan.urls and not (plan.parent or plan.retry) else None
@@ -82,7 +83,10 @@ class Prepared:
 
     def remember(self, job: Job, targets: list[Target]) -> None:
         plan = self.plan
-        facts: dict[str, object] = {"outputs": [each.path for each in targets]}
+        facts: dict[str, object] = {
+            "outputs": [each.path for each in targets],
+            "thresholds": plan.settings.model_dump(include={"tolerate", "min_items"}),
+        }
         if plan.targets is not None and not plan.remote:
             facts["targets"] = [astuple(each) for each in plan.targets]
         if not plan.retry:
@@ -97,10 +101,12 @@ class Prepared:
         targets = plan.targets
         if targets is None and (stored := job.store.fact("targets")) is not None:
             targets = [Target(*each) for each in stored]
+        keys = ["output"] * (targets is None)
         if targets is None:
             targets = [writing.target(path, settings.root) for path in settings.output]
         named = writing.named(targets, plan.name, job.store.fact("started"))
-        outputs.check(named, self.formats)
+        with _naming_source(settings, *keys):
+            outputs.check(named, self.formats)
         return named
 
     def listed(self) -> Iterator[Request | Unusable]:
@@ -117,3 +123,22 @@ class Prepared:
         from crawler.inputs import UrlList
 
         return UrlList(self.plan.urls or "-", self.plan.url_column)
+
+
+def _middleware(name: str) -> Any:
+    if not callable(middleware := usercode.create(name, "middleware")):
+        raise UsageError(
+            f"middleware: {name} needs `async def __call__(self, request, call_next)`."
+        )
+    return middleware
+
+
+@contextlib.contextmanager
+def _naming_source(settings: Settings, *keys: str) -> Iterator[None]:
+    """Some settings prove wrong only in use. The message still says where they were written."""
+    try:
+        yield
+    except UsageError as error:
+        given = settings.provenance.given.items()
+        sources = sorted({source for path, (_, source) in given if path[-1] in keys})
+        raise UsageError(f"{' or '.join(sources)}: {error}".removeprefix(": ")) from None

@@ -1,6 +1,6 @@
 """Each source of settings, read into one flat form: {path of keys: (value, source)}."""
 
-import re
+import contextlib
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -8,13 +8,11 @@ from typing import Any
 
 from crawler.errors import UsageError
 from crawler.http import urls
-from crawler.settings.model import DomainSettings, Settings
+from crawler.settings import mistakes
+from crawler.settings.mistakes import dotted
+from crawler.settings.model import DOMAIN_KEYS, TOP_KEYS, KeyPath
 
-KeyPath = tuple[str, ...]
 Layer = dict[KeyPath, tuple[Any, str]]
-
-TOP_KEYS = list(Settings.model_fields)
-DOMAIN_KEYS = list(DomainSettings.model_fields)
 
 
 def from_file(path: Path) -> Layer:
@@ -29,7 +27,7 @@ def from_file(path: Path) -> Layer:
     try:
         return from_mapping(tomllib.loads(text), path.name)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path.name}: {error}.{_syntax_hint(text, str(error))}") from None
+        raise UsageError(f"{path.name}, {mistakes.in_syntax(text, str(error))}") from None
 
 
 def from_environment(environment: Mapping[str, str]) -> Layer:
@@ -37,7 +35,7 @@ def from_environment(environment: Mapping[str, str]) -> Layer:
     for name, text in environment.items():
         keys = name.removeprefix("CRAWLER_").lower().split("__")
         # Other programs' variables may share the prefix; a near miss is a typing mistake.
-        if name.startswith("CRAWLER_") and _resembles_a_key(keys[0]):
+        if name.startswith("CRAWLER_") and _resembles(keys[0], TOP_KEYS + DOMAIN_KEYS):
             layer |= _from_text(keys, text, name)
     return layer
 
@@ -61,10 +59,6 @@ def from_mapping(given: Mapping[str, Any], source: str) -> Layer:
     return layer
 
 
-def dotted(path: Iterable[object]) -> str:
-    return ".".join(f'"{key}"' if "." in str(key) else str(key) for key in path)
-
-
 def _entries(given: Mapping[str, Any], source: str) -> Iterator[tuple[KeyPath, Any]]:
     for key, value in given.items():
         if key == "domains" and isinstance(value, Mapping):
@@ -79,28 +73,32 @@ def _entries(given: Mapping[str, Any], source: str) -> Iterator[tuple[KeyPath, A
 def _domain_entries(name: str, table: Any, source: str) -> Iterator[tuple[KeyPath, Any]]:
     if not isinstance(table, Mapping):
         raise UsageError(
-            f'{source}: domains.{name} belongs under [domains.default] or [domains."a.example"].'
+            f"{source}: {dotted(['domains', name])} is not a rule. "
+            'Put keys under [domains.default] or [domains."example.com"].'
         )
     if not table:
         yield ("domains", _host(name, source)), None
     for key, value in table.items():
-        if not isinstance(value, Mapping):
-            yield ("domains", _host(name, source), key), value
-        elif key == "headers":
+        if isinstance(value, Mapping) and key == "headers":
             for header, text in value.items():
                 yield ("domains", _host(name, source), key, header), text
-        else:  # without quotes, TOML reads [domains.example.com] as tables within tables
+        elif isinstance(value, Mapping) and name != "default":
+            # Without quotes, TOML reads [domains.example.com] as tables within tables.
             yield from _domain_entries(f"{name}.{key}", value, source)
+        else:
+            yield ("domains", _host(name, source), key), value
 
 
 def _host(name: str, source: str) -> str:
-    try:
-        return urls.host_as_typed(name)
-    except ValueError:
-        raise UsageError(
-            f"{source}: {name!r} is not a domain. "
-            'Write one such as [domains."example.com"], or [domains.default] for all.'
-        ) from None
+    with contextlib.suppress(ValueError):
+        host = urls.host_as_typed(name)
+        # [domains.defaults] would be a rule for a host of that name, and silently do nothing.
+        if host == "default" or "." in host or not _resembles(host, ["default"]):
+            return host
+    raise UsageError(
+        f"{source}: {name!r} is not a domain. "
+        'Write one such as [domains."example.com"], or [domains.default] for all.'
+    )
 
 
 def _from_text(keys: list[str], text: str, source: str) -> Layer:
@@ -114,25 +112,7 @@ def _from_text(keys: list[str], text: str, source: str) -> Layer:
     return from_mapping(value, source)
 
 
-def _resembles_a_key(word: str) -> bool:
+def _resembles(word: str, keys: list[str]) -> bool:
     from difflib import get_close_matches
 
-    return bool(get_close_matches(word, TOP_KEYS + DOMAIN_KEYS, cutoff=0.8))
-
-
-def _syntax_hint(text: str, error: str) -> str:
-    number = re.search(r"at line (\d+)", error)
-    line = (text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]).strip()
-    if "twice" in error or "overwrite" in error:
-        return " Keep one of the two."
-    if re.search("[“”‘’]", line):
-        return ' Use straight quotes: ".'
-    if table := re.fullmatch(r"\[domains\.([^\"']+)\]\s*(#.*)?", line):
-        return f' Put the domain in quotes: [domains."{table[1].strip()}"]'
-    if pair := re.fullmatch(r"(\w+)\s*[=:]\s*([^\"'=#{\[]+?)\s*(#.*)?", line):
-        key, value = pair[1], pair[2]
-        plain = value.lower() in ("true", "false") or value.replace(".", "", 1).isdigit()
-        return f" Write: {key} = " + (
-            value.lower() if plain else f'"{urls.without_password(value)}"'
-        )
-    return ""
+    return bool(get_close_matches(word, keys, cutoff=0.8))

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from crawler.errors import UsageError, suggestion
+from crawler.errors import UsageError
 from crawler.http import urls
-from crawler.settings import layers
-from crawler.settings.layers import KeyPath, Layer, dotted
-from crawler.settings.model import Provenance, Settings
-from crawler.settings.scrapy_names import OURS
+from crawler.settings import layers, mistakes
+from crawler.settings.mistakes import dotted
+from crawler.settings.model import KeyPath, Provenance, Settings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -37,7 +35,7 @@ def load_settings(
     try:
         settings = Settings.model_validate(_nest(values))
     except ValidationError as error:
-        raise UsageError(_explain(error.errors(), given)) from None
+        raise UsageError(mistakes.in_values(error.errors(), given)) from None
     settings._provenance = Provenance(root, given, frozenset(secrets))
     return settings
 
@@ -50,7 +48,7 @@ def _expand(path: KeyPath, value: Any, source: str, secrets: set[str]) -> Any:
         return os.fspath(value) if isinstance(value, Path) else value
     for name in _VARIABLE.findall(value):
         if not os.environ.get(name, "").strip():
-            raise UsageError(f"{source}: {dotted(path)} needs the variable {name}, which is unset.")
+            raise UsageError(f"{source}: {dotted(path)} needs the variable {name}. Export it.")
         if path[1:3] == ("default", "headers"):
             raise UsageError(
                 f"{source}: {dotted(path)} holds a secret, which would go to every site. "
@@ -85,24 +83,3 @@ def _reaching(name: str, paths: Iterable[KeyPath]) -> list[KeyPath]:
 
 def _closeness(path: KeyPath) -> int:
     return 0 if path[1] == "default" else len(path[1])
-
-
-def _explain(errors: list[ErrorDetails], given: Layer) -> str:
-    # An inherited mistake shows in every rule; name the one place where it was written.
-    error, path = next(
-        (error, path)
-        for error in errors
-        for path in given
-        if path[:3] == error["loc"][: min(3, len(path))] and len(path) != 2
-    )
-    value, source = given[path]
-    key = path[min(2, len(path) - 1)]
-    if error["type"] != "extra_forbidden":
-        shown = dotted(path[:3]) + ("" if key in ("headers", "proxy") else f" = {value!r}")
-        return f"{source}: {shown}: {error['msg'].removeprefix('Value error, ')}."
-    if key.upper() in OURS:
-        return f"{source}: {key} is Scrapy's name. Use {OURS[key.upper()]}."
-    if key in layers.TOP_KEYS:
-        return f"{source}: {key} belongs at the top of the file, above every [domains...] line."
-    hint = suggestion(key, layers.TOP_KEYS + layers.DOMAIN_KEYS)
-    return f"{source}: unknown key {dotted(path)}.{hint or ' See `crawler settings`.'}"

@@ -3,12 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field
 
 from crawler import __version__
 from crawler.http import urls
-from crawler.settings.values import Headers, Names, Proxies, Rate, Seconds
+from crawler.settings.values import (
+    Count,
+    Headers,
+    Names,
+    Proxies,
+    Rate,
+    Seconds,
+    Share,
+    Size,
+    Text,
+    Transport,
+)
+
+KeyPath = tuple[str, ...]
+Given = Mapping[KeyPath, tuple[Any, str]]  # each value as it was written, and its source
 
 _CONFIG = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -16,24 +31,24 @@ _CONFIG = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 class DomainSettings(BaseModel):
     model_config = _CONFIG
 
-    concurrency: int = Field(default=8, gt=0)
+    concurrency: Count = Field(default=8, gt=0)
     rate: Rate | None = None
     delay: Seconds = 0
     adaptive: bool = True
     timeout: Seconds = Field(default=30, gt=0)
-    retries: int = Field(default=3, ge=0)
+    retries: Count = Field(default=3, ge=0)
     patience: Seconds = 600
     idempotent: bool = False
-    max_size: ByteSize = Field(default=ByteSize(64_000_000), gt=0)
-    max_file_size: ByteSize = Field(default=ByteSize(10_000_000_000), gt=0)
+    max_size: Size = Field(default=ByteSize(64_000_000), gt=0)
+    max_file_size: Size = Field(default=ByteSize(10_000_000_000), gt=0)
     robots: bool = True
-    user_agent: str = f"crawler/{__version__}"
+    user_agent: Text = f"crawler/{__version__}"
     headers: Headers = Field(default={}, repr=False)
     proxy: Proxies = Field(default=(), repr=False)
     verify: bool | str = Field(default=True, union_mode="left_to_right")
     client_cert: Names = Field(default=(), max_length=2)
     http2: bool = False
-    transport: str = "aiohttp"
+    transport: Transport = "aiohttp"
     render: bool = False
 
     @property
@@ -47,27 +62,30 @@ class Provenance:
     """Where the settings came from, and which parts of them must never be shown."""
 
     root: Path = field(default_factory=Path.cwd)
-    given: Mapping[tuple[str, ...], tuple[object, str]] = field(default_factory=dict)
+    given: Given = field(default_factory=dict)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
+
+    def sources(self, *prefix: str) -> set[str]:
+        return {source for path, (_, source) in self.given.items() if path[: len(prefix)] == prefix}
 
 
 class Settings(BaseModel):
     model_config = _CONFIG
 
-    concurrency: int = Field(default=256, gt=0)
+    concurrency: Count = Field(default=256, gt=0)
     output: Names = ("output/{spider}-{time}.jsonl",)
     formats: dict[str, str] = {}
-    files: str | None = None
+    files: Text | None = None
     pipelines: Names = ()
     middleware: Names = ()
-    tolerate: float = Field(default=0, ge=0, le=1)
-    min_items: int = Field(default=1, ge=0)
-    keep_jobs: int = Field(default=3, gt=0)
-    max_depth: int | None = Field(default=None, ge=0)
+    tolerate: Share = 0
+    min_items: Count = Field(default=1, ge=0)
+    keep_jobs: Count = Field(default=3, gt=0)
+    max_depth: Count | None = Field(default=None, ge=0)
     max_time: Seconds | None = None
     parallel_callbacks: bool = False
     allow_private: bool = False
-    browser: str | None = None
+    browser: Text | None = None
     domains: dict[str, DomainSettings] = {"default": DomainSettings()}
 
     _provenance: Provenance
@@ -94,3 +112,7 @@ class Settings(BaseModel):
         for secret in sorted(self._provenance.secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         return urls.without_password(text)
+
+
+TOP_KEYS = list(Settings.model_fields)
+DOMAIN_KEYS = list(DomainSettings.model_fields)

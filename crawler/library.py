@@ -2,19 +2,20 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 import os
 import tempfile
-from collections.abc import AsyncGenerator, Coroutine, Iterator, Mapping, Sequence
+import threading
+import time
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import uvloop
 
-from crawler.errors import CannotContinue
 from crawler.jobs.folder import JobFolder
+from crawler.jobs.job import TIME_FORMAT
 from crawler.reporting import text
 from crawler.reporting.report import Report
 from crawler.runner import writing
@@ -22,6 +23,7 @@ from crawler.runner.crawl import Crawl
 from crawler.runner.plan import Plan, name_of
 from crawler.runner.preparation import Prepared
 from crawler.runner.project import find_root
+from crawler.runner.reader import Items
 from crawler.settings import load_settings
 from crawler.spiders.base import Spider
 
@@ -29,7 +31,8 @@ logger = logging.getLogger("crawler")
 
 T = TypeVar("T")
 _Path = str | os.PathLike[str]
-_MOST_UNREAD = 1000
+_starting = threading.Lock()
+_last_start: dict[str, int] = {}
 
 
 class Options(TypedDict, total=False):
@@ -47,17 +50,9 @@ def run(spider: type[Spider], **options: Unpack[Options]) -> Report:
         return run_blocking(execute(plan))
 
 
-async def crawl(
-    spider: type[Spider], **options: Unpack[Options]
-) -> AsyncGenerator[dict[str, Any], None]:
-    """The items, in their JSON form, as they are committed. Leaving the loop stops the crawl."""
-    with planned(spider, {"output": [], **options}) as plan:
-        reports: list[Report] = []
-        async with contextlib.aclosing(stream(plan, reports)) as items:
-            async for item in items:
-                yield item
-    if not reports[0].finished:
-        raise CannotContinue(text.headline(reports[0]))
+def crawl(spider: type[Spider], **options: Unpack[Options]) -> Items:
+    """For `async for`: the items, in their JSON form. Leaving the loop stops the crawl."""
+    return Items(planned(spider, {"output": [], **options}), _loudly)
 
 
 @contextlib.contextmanager
@@ -66,19 +61,27 @@ def planned(spider: type[Spider], options: Options) -> Iterator[Plan]:
         raise TypeError(
             f"There is no option {unknown.pop()!r}. The spider's own go in args={{...}}."
         )
+    if not (isinstance(spider, type) and issubclass(spider, Spider)):
+        raise TypeError(f"Give a subclass of Spider, not {spider!r}. Arguments go in args={{...}}.")
     root, job, output = find_root(), options.get("job"), options.get("output")
     settings = load_settings(root, spider.custom_settings, overrides=options.get("settings"))
     paths = [output] if isinstance(output, str | os.PathLike) else output
+    name, targets = name_of(spider), None
+    if paths is not None:
+        targets = [writing.target(os.fspath(path), Path.cwd()) for path in paths]
+    if not job:
+        if targets is None:
+            targets = [writing.target(path, root) for path in settings.output]
+        if any("{time}" in each.path for each in targets):
+            targets = writing.named(targets, name, _unused_time(name))
     with tempfile.TemporaryDirectory(prefix="crawler-") as temporary:
         yield Plan(
             spider,
             settings,
-            JobFolder(root if job else Path(temporary), name_of(spider), durable=bool(job)),
+            JobFolder(root if job else Path(temporary), name, durable=bool(job)),
             arguments=options.get("args", {}),
             job=job,
-            targets=None
-            if paths is None
-            else [writing.target(os.fspath(p), Path.cwd()) for p in paths],
+            targets=targets,
             limit=options.get("limit"),
             cache=options.get("cache", False),
         )
@@ -95,36 +98,6 @@ async def execute(plan: Plan) -> Report:
         await running.close()
 
 
-async def stream(plan: Plan, reports: list[Report]) -> AsyncGenerator[dict[str, Any], None]:
-    """Follows the item log like an output. The report is put in `reports` at the end."""
-    prepared = Prepared(plan)
-    if (job := prepared.open_job()) is None:
-        reports.append(Report(plan.name, plan.job or ""))
-        return
-    running = Crawl(prepared, job)
-    position = await running.log.load_mark("reader") or 0
-    running.is_reader_behind = lambda logged: logged - position > _MOST_UNREAD
-    task = asyncio.create_task(running.run())
-    try:
-        while True:
-            ended, items = task.done(), await running.log.items_after(position)
-            for item in items:
-                position += 1
-                yield json.loads(item)
-            if items and plan.job:
-                await running.log.save_mark("reader", position)
-            elif ended and not items:
-                break
-            elif not items:
-                await asyncio.wait([task], timeout=0.05)
-        reports.append(_loudly(task.result()))
-    finally:
-        running.stop("the reader left", at_once=True)
-        await asyncio.wait([task])
-        await running.log.save_mark("reader", position)
-        await running.close()
-
-
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """In a thread of its own, so that it also works inside a running loop, as in Jupyter."""
     running: Future[tuple[asyncio.AbstractEventLoop, asyncio.Task[T]]] = Future()
@@ -138,10 +111,18 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         result = thread.submit(uvloop.run, main())
         try:
             return result.result()
-        except KeyboardInterrupt:
-            loop, task = running.result()
-            loop.call_soon_threadsafe(task.cancel)
-            raise
+        finally:
+            if not result.done():  # Ctrl-C, or whatever else a signal handler raises
+                loop, task = running.result()
+                with contextlib.suppress(RuntimeError):  # it has just ended
+                    loop.call_soon_threadsafe(task.cancel)
+
+
+def _unused_time(spider: str) -> str:
+    """Temporary jobs cannot see one another, yet {time} must tell their outputs apart."""
+    with _starting:
+        _last_start[spider] = second = max(int(time.time()), _last_start.get(spider, 0) + 1)
+    return time.strftime(TIME_FORMAT, time.localtime(second))
 
 
 def _loudly(report: Report) -> Report:

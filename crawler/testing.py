@@ -1,6 +1,7 @@
 """Test a callback on saved HTML, or a whole spider on a dict of pages, with no network."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,13 +14,17 @@ from crawler.http.request import Options, Request
 from crawler.http.response import Response
 from crawler.parsing.callbacks import all_outputs
 from crawler.reporting.report import Report
+from crawler.runner.plan import Plan
+from crawler.runner.project import find_root
+from crawler.runner.reader import Items
 from crawler.runner.spider import create_spider
 from crawler.settings import load_settings
 from crawler.spiders.base import Spider
 
 __all__ = ["Result", "fake_response", "run_callback", "run_spider"]
 
-Page = str | bytes | Path | httpx.Response | Callable[[httpx.Request], httpx.Response]
+Content = str | bytes | Path | httpx.Response
+Page = Content | Callable[[httpx.Request], Content]
 
 # Nothing is gained by waiting for pages in a dict.
 _UNHURRIED = {"delay": 0, "rate": None, "retries": 0, "patience": 0, "proxy": (), "render": False}
@@ -33,18 +38,18 @@ class Result:
 
 
 def fake_response(
-    page: str | bytes | Path, url: str = "https://example.com/", **options: Unpack[Options]
+    page: Content, url: str = "https://example.com/", **options: Unpack[Options]
 ) -> Response:
-    """A response from markup or a saved file. The options are those of its request."""
+    """A response from markup, a saved file or an answer. The options are those of its request."""
     answer, request = _answer(page), Request(url, **options)
-    return Response(request.url, 200, answer.headers, answer.content, request)
+    return Response(request.url, answer.status_code, answer.headers, answer.content, request)
 
 
 def run_callback(
     spider: type[Spider], response: Response, callback: str = "parse", **args: Any
 ) -> Result:
     """What one callback gives for a response, before `item_model` and the pipelines."""
-    instance = create_spider(spider, load_settings(Path.cwd(), spider.custom_settings), args)
+    instance = create_spider(spider, load_settings(find_root(), spider.custom_settings), args)
     result = Result()
 
     async def collect() -> None:
@@ -66,23 +71,27 @@ def run_spider(
 
     def serve(request: httpx.Request) -> httpx.Response:
         page = known.get(urls.canonical(request.extensions["url"]), httpx.Response(404))
-        answer = page(request) if callable(page) else _answer(page)
+        answer = _answer(page(request) if callable(page) else page)
         return httpx.Response(answer.status_code, headers=answer.headers, stream=answer.stream)
 
-    async def collect() -> Result:
+    @contextlib.contextmanager
+    def offline() -> Iterator[Plan]:
         with library.planned(spider, {"output": [], **options}) as plan:
             rules = {k: v.model_copy(update=_UNHURRIED) for k, v in plan.settings.domains.items()}
-            plan.settings = plan.settings.model_copy(
-                update={"domains": rules, "allow_private": True}
-            )
+            # With private addresses allowed, no name is looked up.
+            changes = {"domains": rules, "allow_private": True}
+            plan.settings = plan.settings.model_copy(update=changes)
             plan.transport = httpx.MockTransport(serve)
-            reports: list[Report] = []
-            return Result([item async for item in library.stream(plan, reports)], [], reports[0])
+            yield plan
+
+    async def collect() -> Result:
+        items = Items(offline(), on_end=lambda _: None)
+        return Result([item async for item in items], [], items.report)
 
     return library.run_blocking(collect())
 
 
-def _answer(page: str | bytes | Path | httpx.Response) -> httpx.Response:
+def _answer(page: Content) -> httpx.Response:
     if isinstance(page, httpx.Response):
         return page
     if isinstance(page, str):

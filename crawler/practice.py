@@ -1,5 +1,6 @@
 """A small shop on loopback to practise on. Like a real one it is slow, flaky and rate limited."""
 
+import contextlib
 import re
 import threading
 import time
@@ -91,3 +92,9 @@ class _Visit(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         """The crawl has the terminal."""
+
+
+if __name__ == "__main__":
+    print(f"The practice shop is open at {practice_shop()} until you press Ctrl-C.", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        threading.Event().wait()

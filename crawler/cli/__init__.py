@@ -1,5 +1,6 @@
 """The `crawler` command."""
 
+import io
 import os
 import sys
 
@@ -11,6 +12,8 @@ def main() -> None:
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from crawler.cli.commands import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can show every page
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="crawler")
     except (UsageError, CannotContinue) as error:

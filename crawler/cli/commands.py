@@ -82,6 +82,9 @@ JobId = Annotated[
         help="Name the job. The same ID resumes it, retries its losses, or does nothing.",
     ),
 ]
+WhichJob = Annotated[
+    str | None, Option("--job", metavar="ID", help="The job with this ID, not the latest.")
+]
 StoreUrl = Annotated[
     str | None,
     Option(
@@ -171,7 +174,7 @@ def retry(
     name: Name,
     args: Args,
     sets: Sets,
-    job: JobId = None,
+    job: WhichJob = None,
     workers: Workers = 1,
     store: StoreUrl = None,
     report: ReportFile = None,
@@ -187,7 +190,7 @@ def retry(
 
 @app.command()
 def status(
-    name: Name, args: Args, job: JobId = None, store: StoreUrl = None, report: ReportFile = None
+    name: Name, args: Args, job: WhichJob = None, store: StoreUrl = None, report: ReportFile = None
 ) -> None:
     """Show where the latest job stands."""
     from crawler.cli import inspecting
@@ -201,7 +204,7 @@ def failures(
     name: Name,
     args: Args,
     form: Annotated[Form, Option("--format", help="json and csv list every one.")] = Form.text,
-    job: JobId = None,
+    job: WhichJob = None,
     store: StoreUrl = None,
 ) -> None:
     """List what was lost, skipped or dropped, by cause."""
@@ -212,7 +215,7 @@ def failures(
 
 
 @app.command()
-def why(name: Name, url: Url, args: Args, job: JobId = None, store: StoreUrl = None) -> None:
+def why(name: Name, url: Url, args: Args, job: WhichJob = None, store: StoreUrl = None) -> None:
     """Tell what became of one URL, and how the crawl came to it."""
     from crawler.cli import inspecting
 
@@ -226,7 +229,7 @@ def export(
     args: Args,
     adds: Adds,
     replaces: Replaces,
-    job: JobId = None,
+    job: WhichJob = None,
     store: StoreUrl = None,
 ) -> None:
     """Write the latest job's items, in any format."""
@@ -237,7 +240,7 @@ def export(
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument()] = Path()) -> None:
+def init(folder: Annotated[Path, Argument(help="Made if it is missing.")] = Path()) -> None:
     """Start a project, with a spider that runs at once."""
     from crawler.cli import scaffolding
 

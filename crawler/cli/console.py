@@ -1,7 +1,9 @@
 """Standard error: the log, the progress and the summary."""
 
 import logging
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +17,7 @@ from crawler.reporting.progress import Progress
 from crawler.reporting.report import Report
 
 _LINE_INTERVAL = 5.0
+_MARGIN = 15
 _COLOURS = {"Lost": "red", "Lost item": "red", "Skipped": "yellow", "Dropped item": "yellow"}
 
 
@@ -52,6 +55,8 @@ class Log(logging.Handler):
         self.say: Callable[[str], None] = PlainView().say
         self._redact = redact
         try:
+            if logfile:
+                logfile.parent.mkdir(parents=True, exist_ok=True)
             self._file = logfile.open("a", 1, "utf-8", "backslashreplace") if logfile else None
         except OSError as error:
             raise UsageError(f"--logfile: cannot write {logfile}: {error.strerror}.") from None
@@ -59,6 +64,11 @@ class Log(logging.Handler):
         logging.root.setLevel(level.upper())
         for chatty in ("asyncio", "httpcore", "hpack", "protego", "psycopg"):  # some log headers
             logging.getLogger(chatty).setLevel(max(logging.WARNING, logging.root.level))
+
+    def close(self) -> None:
+        super().close()
+        if self._file:
+            self._file.close()
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -78,4 +88,14 @@ def print_summary(report: Report, again: str, err: bool = True) -> None:
     colour = "green" if report.ok else "red" if report.finished else "yellow"
     typer.secho(text.harmless(text.headline(report)), fg=colour, bold=True, err=err)
     for label, value in text.summary(report, again):
-        typer.echo(typer.style(f"  {label:<13}", _COLOURS.get(label)) + value, err=err)
+        print_row(label, value, err)
+
+
+def print_row(label: str, value: str, err: bool) -> None:
+    """On a terminal a long value wraps beside its label, but a URL stays whole for copying."""
+    lines = [value]
+    if (sys.stderr if err else sys.stdout).isatty():
+        width = max(20, shutil.get_terminal_size().columns - _MARGIN)
+        lines = textwrap.wrap(value, width, break_long_words=False, break_on_hyphens=False)
+    heading = typer.style(f"  {label}".ljust(_MARGIN), _COLOURS.get(label))
+    typer.echo(heading + ("\n" + " " * _MARGIN).join(lines), err=err)

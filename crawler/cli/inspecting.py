@@ -20,7 +20,7 @@ from crawler.outputs import Outputs, Target
 from crawler.outputs.formats.delimited import as_cell
 from crawler.reporting import files
 from crawler.reporting.report import Report, read_report
-from crawler.reporting.text import harmless
+from crawler.reporting.text import counted, harmless, place
 from crawler.runner import writing
 from crawler.runner.plan import name_of
 from crawler.runner.project import find_root, find_spider
@@ -30,6 +30,7 @@ from crawler.store.changes import START_URL
 from crawler.threads import Pool
 
 _EXAMPLES = 10
+_MOST_STEPS = 20  # of the way back to a start request
 _COLUMNS = ("state", "cause", "url", "referrer", "detail", "item")
 
 
@@ -40,7 +41,9 @@ class Found:
     settings: Settings
 
     def report(self) -> Report:
-        return read_report(self.job.store, self.spider, self.job.name, self.settings)
+        """Judged as its last run was, which may have had -s options."""
+        settings = self.settings.model_copy(update=self.job.store.fact("thresholds", {}))
+        return read_report(self.job.store, self.spider, self.job.name, settings)
 
     def say(self, line: str) -> None:
         print(harmless(self.settings.redact(line)))
@@ -64,16 +67,15 @@ def opened(name: str, args: Sequence[str], job: str | None, store: str | None) -
 
 
 def status(found: Found, name: str, report_file: Path | None) -> None:
-    report, store = found.report(), found.job.store
-    if not report.finished:
-        workers = len(store.live_workers(within=3))
-        report.reason = (
-            f"running, with {workers} worker{'s' * (workers > 1)}" if workers else "not running"
-        )
-    console.print_summary(report, name, err=False)
-    print(f"  {'Job':<13}{report.job}")
     if report_file:
         files.check(report_file)
+    report = found.report()
+    if not report.finished:
+        workers = len(found.job.store.live_workers(within=3))
+        report.reason = f"running, with {counted(workers, 'worker')}" if workers else "not running"
+    console.print_summary(report, name, err=False)
+    console.print_row("Job", report.job, err=False)
+    if report_file:
         files.write(report, report_file, name)
 
 
@@ -103,19 +105,22 @@ def why(found: Found, url: str) -> None:
     for story in stories:
         state = story.state if story.state in ("done", "lost", "skipped") else "not finished yet"
         found.say(f"{story.url}: {state}" + (f": {story.cause}" if story.cause else ""))
-        found.say(
-            f"  gave {queries.item_count(store, story.id):,} items, after {story.retries} retries"
-        )
+        if story.retries:
+            found.say(f"  after {counted(story.retries, 'retry', 'retries')}")
+        if (items := queries.item_count(store, story.id)) or story.state == "done":
+            found.say(f"  gave {counted(items, 'item')}")
         for hop in story.redirects:
             found.say(f"  redirected to {hop}")
         if story.detail:
             found.say(indent(story.detail.rstrip(), "    "))
-        for _ in range(20):
+        for steps in range(_MOST_STEPS):
             story = queries.story(store, story.parent or 1)
             if story.url == START_URL:
-                found.say("  which is a start request")
+                found.say("  which is a start request" if steps else "  a start request")
                 break
             found.say(f"  found on {story.landed or story.url}")
+        else:
+            found.say("  and so on")
 
 
 def export(found: Found, targets: Sequence[Target] | None) -> None:
@@ -134,6 +139,9 @@ def export(found: Found, targets: Sequence[Target] | None) -> None:
             typer.echo(
                 harmless(f"Item {each.position} is not in {each.path}: {each.reason}"), err=True
             )
+        if saved := [place(each.path) for each in named if each.path != "-"]:
+            items = counted(outputs.position, "item")
+            typer.echo(f"Exported {items} to {', '.join(saved)}.", err=True)
         return not unwritten
 
     raise typer.Exit(0 if asyncio.run(write()) else 1)
@@ -148,12 +156,16 @@ def _all_failures(found: Found) -> Iterator[list[str]]:
                     s.state,
                     problem.cause,
                     redact(s.url),
-                    redact(s.referrer or ""),
+                    redact(_referrer(s)),
                     s.detail or "",
                     "",
                 ]
     for each in queries.rejected_items(store):
         yield [f"{each.state} item", each.cause, redact(each.url or ""), "", each.detail, each.item]
+
+
+def _referrer(story: queries.Story) -> str:
+    return "" if story.referrer in (None, START_URL) else str(story.referrer)
 
 
 def _print_failures(found: Found) -> None:
@@ -167,7 +179,10 @@ def _print_failures(found: Found) -> None:
             ]
         else:
             stories = queries.with_cause(found.job.store, problem.cause, _EXAMPLES)
-            examples = [(f"{s.url}  (from {s.referrer})", s.detail or "") for s in stories]
+            examples = [
+                (s.url + f"  (from {s.referrer})" * bool(_referrer(s)), s.detail or "")
+                for s in stories
+            ]
         for number, (line, detail) in enumerate(examples):
             found.say(f"  {line}")
             if detail and (number == 0 or (detail != examples[0][1] and "\n" not in detail)):

@@ -1,5 +1,6 @@
 """From the words of a command to a plan."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,11 +78,16 @@ def targets(adds: Sequence[str], replaces: Sequence[str]) -> list[Target] | None
 
 
 def url_as_typed(text: str) -> str:
-    try:
-        return urls.parse(text if "://" in text else f"https://{text}")
-    except ValueError:
-        raise UsageError(f"{text!r} is not an http or https URL.") from None
+    """Without a scheme it is https. A bare path is refused: "/a" would become the host "a"."""
+    if not text.startswith(("/", ".")):
+        with contextlib.suppress(ValueError):
+            return urls.parse(text if "://" in text else f"https://{text}")
+    raise UsageError(f"{text!r} is not a whole http or https URL.")
 
 
 def _ask(question: str) -> bool:
-    return typer.confirm(question, default=None, err=True)
+    try:
+        return typer.confirm(f"{question} (No starts again.)", default=None, err=True)
+    except typer.Abort:  # Ctrl-C or Ctrl-D; the job stays as it is
+        typer.echo(err=True)
+        raise typer.Exit(130) from None

@@ -8,7 +8,8 @@ from pathlib import Path
 from crawler.cli.planning import url_as_typed
 from crawler.errors import UsageError
 from crawler.http import urls
-from crawler.runner.project import find_root
+from crawler.reporting.text import place
+from crawler.runner.project import catalogue, find_root
 
 _SETTINGS = """\
 # `crawler settings` shows every setting.
@@ -41,7 +42,7 @@ class {kind}(Spider):
 """
 
 _SITE_SPIDER = """\
-from crawler import Spider
+from crawler import LinkExtractor, Spider
 
 
 class {kind}(Spider):
@@ -51,7 +52,7 @@ class {kind}(Spider):
 
     def parse(self, response):
         yield {{"url": response.url, "title": response.css("title").text()}}
-        yield from response.follow_all(css="a[href]")
+        yield from response.follow_all(LinkExtractor().extract_links(response))
 """
 
 
@@ -74,7 +75,13 @@ def init(folder: Path) -> None:
 
 def new(name: str, url: str | None) -> None:
     if not re.fullmatch(r"[^\W\d][\w-]*", name):
-        raise UsageError(f"{name!r} cannot name a spider. Use letters, digits, - and _.")
+        raise UsageError(
+            f"{name!r} cannot name a spider. Use letters, digits, - and _, and give a URL "
+            "after the name: crawler new NAME URL"
+        )
+    root = find_root()
+    if name in catalogue(root).spiders:
+        raise UsageError(f"There is a spider named {name!r} already.")
     kind = name.title().replace("-", "").replace("_", "") + "Spider"
     if url:
         url = url_as_typed(url)
@@ -84,7 +91,7 @@ def new(name: str, url: str | None) -> None:
         )
     else:
         text = _PRACTICE_SPIDER.format(kind=kind, name=name)
-    _write(find_root() / "spiders" / f"{name.replace('-', '_')}.py", text)
+    _write(root / "spiders" / f"{name.replace('-', '_')}.py", text)
     print(f"Now run: crawler crawl {name} --limit 10 -o -")
 
 
@@ -95,4 +102,4 @@ def _write(path: Path, text: str) -> None:
             file.write(text)
     except OSError as error:
         raise UsageError(f"Cannot create {path}: {error.strerror}.") from None
-    print(f"Created {path}")
+    print(f"Created {place(str(path))}")

@@ -84,7 +84,9 @@ def _faults(report: Report, settings: Settings, closing: tuple[str, bool] | None
         faults.append(f"{report.lost:,} of {report.done + report.lost:,} requests lost")
     results = report.items + report.tallies.get("files saved", 0)
     if results < settings.min_items and not (closing and closing[0] == "--limit"):
-        faults.append(f"{results:,} items, and `min_items` is {settings.min_items:,}")
+        faults.append(
+            f"{results:,} item{'s' * (results != 1)}, and `min_items` is {settings.min_items:,}"
+        )
     if closing and closing[1]:
         faults.append(f"closed with an error: {closing[0]}")
     return faults

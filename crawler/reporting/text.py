@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from pathlib import Path
 
 from crawler.reporting.progress import Progress
 from crawler.reporting.report import Report
@@ -21,11 +22,29 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{seconds:.{int(seconds < 10)}f} s"
 
 
+def speed(per_second: float) -> str:
+    """A crawl that is held to "30/min" should not read as standing still."""
+    if 0 < per_second < 1:
+        return f"{per_second * 60:.0f}/min"
+    return f"{per_second:,.0f}/s"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def place(output: str) -> str:
+    if output == "-":
+        return "standard output"
+    path, here = Path(output), Path.cwd()
+    return str(path.relative_to(here)) if path.is_relative_to(here) else output
+
+
 def progress_line(progress: Progress) -> str:
     totals, left = progress.totals, progress.seconds_left
     parts = [
-        f"{totals.done:,} done ({progress.pages_per_second:,.0f}/s)",
-        f"{totals.items:,} items ({progress.items_per_second:,.0f}/s)",
+        f"{totals.done:,} done ({speed(progress.pages_per_second)})",
+        f"{totals.items:,} items ({speed(progress.items_per_second)})",
         f"{totals.lost:,} lost",
         f"{totals.open:,} to go" + (f", about {duration(left)}" if left else ""),
     ]
@@ -37,16 +56,27 @@ def headline(report: Report) -> str:
     reason = f" ({report.reason})" if report.reason else ""
     if not report.finished:
         return f"{report.spider}: unfinished{took}{reason}"
-    verdict = f"FAILED: {'; '.join(report.faults)}" if report.faults else "finished"
-    return f"{report.spider}: {verdict}{',' * bool(report.faults and took)}{took}{reason}"
+    if report.faults:
+        return f"{report.spider}: FAILED{took}{reason}: {'; '.join(report.faults)}"
+    return f"{report.spider}: finished{took}{reason}"
+
+
+def advice(report: Report, again: str) -> str:
+    """What to do next, if anything. `again` is what names this job in a command."""
+    if report.lost:
+        return f"`crawler failures {again}` explains, `crawler retry {again}` tries again"
+    if report.faults and not (report.done or report.skipped or report.items):
+        return "nothing was requested: give the spider `start_urls` or `start()`, or use --urls"
+    return ""
 
 
 def summary(report: Report, again: str) -> list[tuple[str, str]]:
-    """Rows of a label and a text. `again` is what names this job in a command."""
+    """Rows of a label and a text."""
+    outputs = ", ".join(map(place, report.outputs))
     requests = f"{report.done:,} done, {report.skipped:,} skipped, {report.lost:,} lost"
     rows = [
         ("Requests", requests + f", {report.open:,} to go" * bool(report.open)),
-        ("Items", f"{report.items:,}" + f" in {', '.join(report.outputs)}" * bool(report.outputs)),
+        ("Items", f"{report.items:,}" + f" in {outputs}" * bool(outputs)),
     ]
     if len(report.domains) > 1:
         rows.append(("Domains", _listed({name: f"{n:,}" for name, n in report.domains.items()})))
@@ -59,10 +89,8 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
     for problem in report.problems:
         example = problem.example and f", such as {problem.example}"
         rows.append((problem.state.capitalize(), f"{problem.count:,} × {problem.cause}{example}"))
-    if report.lost:
-        rows.append(
-            ("Next", f"`crawler failures {again}` explains, `crawler retry {again}` tries again")
-        )
+    if next_step := advice(report, again):
+        rows.append(("Next", next_step))
     return [(label, harmless(text).replace("\n", " ")) for label, text in rows]
 
 

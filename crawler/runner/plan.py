@@ -70,7 +70,9 @@ class Plan:
             return uuid.uuid4().hex
         kinds = [base for kind in (self.spider, *map(type, pipelines)) for base in kind.__mro__]
         files = [getattr(inspect.getmodule(kind), "__file__", None) or "" for kind in kinds]
-        digest = hashlib.blake2b(repr(self.url_column).encode(), digest_size=16)
+        # Start URLs need not be in the source: `crawler crawl URL` has one spider for each host.
+        starts = self.spider.start_urls if isinstance(self.spider.start_urls, list) else None
+        digest = hashlib.blake2b(repr([self.url_column, starts]).encode(), digest_size=16)
         for name in [*filter(usercode.is_users, dict.fromkeys(files)), *filter(None, [self.urls])]:
             if Path(name).is_file():
                 with open(name, "rb") as file:

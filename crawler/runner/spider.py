@@ -1,7 +1,9 @@
 """Makes a spider from its class and its arguments, and catches the usual slips in both."""
 
+import contextlib
 import copy
 import inspect
+import re
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -16,11 +18,17 @@ from crawler.settings import Settings
 from crawler.spiders.base import Spider, Stats
 
 _COLLECTIONS = ("list", "set", "tuple", "frozenset", "Sequence", "Iterable")
+_FRAMEWORKS = frozenset(dir(Spider))
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 def create_spider(kind: type[Spider], settings: Settings, arguments: Mapping[str, Any]) -> Spider:
     values = {name: _typed(kind, name, value) for name, value in arguments.items()}
     parameters = inspect.signature(kind.__init__).parameters
+    for name, each in list(parameters.items())[1:]:
+        is_needed = each.default is each.empty and each.kind in _NAMED
+        if is_needed and name not in values:
+            raise UsageError(f"{kind.__name__} needs an argument: -a {name}=...")
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     spider = kind.__new__(kind)
     spider.settings, spider.cookies, spider.stats = settings, CookieJars(), Stats()
@@ -70,28 +78,22 @@ def _starts_itself(kind: type[Spider]) -> bool:
 def _typed(kind: type[Spider], name: str, value: Any) -> Any:
     """Convert text from the command line by the spider's annotation, or its default's type."""
     annotations = _annotations(kind)
-    default = getattr(kind, name, None)
-    if name not in annotations and not hasattr(kind, name):
-        if name not in inspect.signature(kind.__init__).parameters and (
-            hint := suggestion(name, annotations)
-        ):
+    if name not in annotations:
+        if not _is_mentioned(kind, name) and (hint := suggestion(name, annotations)):
             raise UsageError(f"{kind.__name__} has no argument {name!r}.{hint}")
         return value
-    annotation = annotations.get(
-        name, type(default) if isinstance(default, int | float | list) else None
-    )
+    annotation = annotations[name]
     if not isinstance(value, str) or annotation is None:
         return value
+    types = (annotation, *typing.get_args(annotation))
+    is_collection = any(getattr(each, "__name__", "") in _COLLECTIONS for each in types)
+    is_text = annotation in (str, str | None)
     try:
         adapter = TypeAdapter(annotation)
-        if value.lstrip().startswith(("[", "{")) and annotation is not str:
+        if value.lstrip().startswith(("[", "{")) and not is_text:
             return adapter.validate_json(value)
-        is_collection = any(
-            getattr(t, "__name__", "") in _COLLECTIONS
-            for t in (annotation, *typing.get_args(annotation))
-        )
         return adapter.validate_python(
-            [part.strip() for part in value.split(",")] if is_collection else value
+            [part.strip() for part in value.split(",") if part.strip()] if is_collection else value
         )
     except ValidationError as error:
         raise UsageError(f"-a {name}: {error.errors()[0]['msg']}.") from None
@@ -100,12 +102,30 @@ def _typed(kind: type[Spider], name: str, value: Any) -> Any:
 
 
 def _annotations(kind: type[Spider]) -> dict[str, Any]:
-    found: dict[str, Any] = {"start_urls": list[str], "allowed_domains": list[str]}
+    """Every argument that the spider declares, with its type, or None where it has none."""
     own = [base for base in reversed(kind.__mro__) if not base.__module__.startswith("crawler.")]
+    defaults = {name: getattr(kind, name) for name in dir(kind) if not name.startswith("_")}
+    for each in list(inspect.signature(kind.__init__).parameters.values())[1:]:
+        if each.kind in _NAMED:
+            defaults[each.name] = None if each.default is each.empty else each.default
+    found: dict[str, Any] = {
+        name: type(default) if isinstance(default, int | float | list) else None
+        for name, default in defaults.items()
+        if name not in _FRAMEWORKS and not callable(default)
+    }
+    found |= {"start_urls": list[str], "allowed_domains": list[str]}
     holders: list[Any] = [*own, kind.__init__]
     for holder in holders:
-        try:
+        with contextlib.suppress(NameError):  # it names what is imported only for type checkers
             found |= inspect.get_annotations(holder, eval_str=True)
-        except NameError:  # it names something that is imported only for type checkers
-            continue
-    return found
+    return {name: annotation for name, annotation in found.items() if name != "return"}
+
+
+def _is_mentioned(kind: type[Spider], name: str) -> bool:
+    """A spider may read an argument that it does not declare, with getattr or from **kwargs."""
+    try:
+        return hasattr(kind, name) or bool(
+            re.search(rf"\b{re.escape(name)}\b", inspect.getsource(kind))
+        )
+    except (OSError, TypeError):  # typed at a prompt
+        return False

@@ -105,9 +105,9 @@ class Health:
 
     def check(self, now: float) -> None:
         if self.state is State.WELL:
-            self.state = State.CHECKING if self._has_canary else State.DOWN
+            self.state = State.CHECKING if self.has_canary else State.DOWN
             self._probes = 0
-            self.probe_at = now if self._has_canary else now + 0.5
+            self.probe_at = now if self.has_canary else now + 0.5
 
     def probe(self, now: float, nothing_else: bool) -> Page | None:
         """Take a turn to probe. Returns the canary, or None where a queued request should go."""
@@ -116,7 +116,7 @@ class Health:
         self.probe_at = now + min(0.5 * 1.6 ** min(turn, 10), 15 if self.canary else 1)
         # The canary may have died of its own causes, so it takes turns with the queue.
         canary_turn = self.state is State.CHECKING or turn % 2 == 0 or nothing_else
-        return self.canary if self._has_canary and canary_turn else None
+        return self.canary if self.has_canary and canary_turn else None
 
     def give_up(self, cause: str) -> None:
         self.state, self.cause = State.GIVEN_UP, cause
@@ -128,7 +128,7 @@ class Health:
         return True if self.state is State.DOWN else None
 
     @property
-    def _has_canary(self) -> bool:
+    def has_canary(self) -> bool:
         return self.canary is not None and self._symptom is not Symptom.CAPTCHA
 
     def _recover(self, run: int) -> None:

@@ -52,9 +52,10 @@ class Blame:
         self._scheduler.review(domain, time.monotonic())
         while not verdict.done():
             if not (await asyncio.wait([verdict], timeout=_LONGEST_DOUBT))[0]:
-                before = domain.health.state
+                if not domain.health.has_canary:
+                    return False
                 domain.health.check(time.monotonic())
-                self._changed(domain, before)
+                self._scheduler.review(domain, time.monotonic())
         return verdict.result()
 
     def _changed(self, domain: Domain, before: State) -> None:

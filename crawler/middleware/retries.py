@@ -69,16 +69,15 @@ class Retries:
             raise Again(backoff(1))
         overloaded = getattr(failure.response, "status", 0) == 503 and domain.limiter.refusing
         free = FREE_REFUSALS if refused else FREE_503S * overloaded
-        progress, ticket.refused_at = domain.progress_at > ticket.refused_at, time.monotonic()
-        if progress and ticket.refusals < free:
-            ticket.refusals += 1
-            raise Again(backoff(ticket.refusals) if after is None else after)
+        last_refusal, ticket.refused_at = ticket.refused_at, time.monotonic()
+        _excuse(attempt, last_refusal, free, after)
         passing = symptom is not Symptom.FORBIDDEN and failure.cause != BAD_CERTIFICATE
         if passing and (again := self._charge(attempt, after)):
             raise again
         if await self._blame.site_at_fault(attempt, insist=passing):
             ticket.failures = 0
             raise Again(backoff(1))
+        _excuse(attempt, last_refusal, free, after)  # the verdict may have come with progress
 
     def _charge(self, attempt: Attempt, after: float | None) -> Again | None:
         ticket, retries = attempt.ticket, attempt.domain.rule.retries
@@ -104,3 +103,11 @@ class Retries:
         if status == 403 and status not in self._handled and purpose is not Purpose.ROBOTS:
             return Symptom.FORBIDDEN
         return Symptom.DIVERTED if purpose is Purpose.CANARY and status < 400 else None
+
+
+def _excuse(attempt: Attempt, last_refusal: float, free: int, after: float | None) -> None:
+    """A refusal costs no retry if other pages have got through since the last one."""
+    ticket = attempt.ticket
+    if attempt.domain.progress_at > last_refusal and ticket.refusals < free:
+        ticket.refusals += 1
+        raise Again(backoff(ticket.refusals) if after is None else after)

@@ -88,7 +88,7 @@ class Domain:
             future, sent, insists = doubt
             verdict = self.health.site_at_fault(sent)
             if verdict is None and nothing_to_send and self.health.state is State.WELL:
-                if insists:
+                if insists and self.health.has_canary:
                     self.health.check(now)
                 else:
                     verdict = False

@@ -1,0 +1,88 @@
+"""What real sites send, on both built-in transports."""
+
+import gzip
+import time
+
+import pytest
+
+from tests.site import Hangup, anchors, answer
+
+pytestmark = pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
+
+OK = b"<p>ok"
+OPENING = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        answer(OK).replace(b"\r\n", b"\n"),
+        answer(OK, content_security_policy="a" * 20_000),
+        answer(OK, 200, *(f"Link: </{n}>" for n in range(200))),
+        answer(OK, x_name="caf\xe9"),
+        answer(OK).replace(b"200 -", b"200 Gef\xfcnden"),
+        b"HTTP/1.1 103 Early Hints\r\n\r\n" + answer(OK),
+        Hangup(b"HTTP/1.0 200 OK\r\n\r\n" + OK),
+        answer(gzip.compress(OK[:3]) + gzip.compress(OK[3:]), content_encoding="gzip"),
+    ],
+    ids=["LF", "long", "many", "latin-1", "reason", "hints", "1.0", "gzip members"],
+)
+def test_untidy_http(serve, crawl, transport, raw):
+    assert crawl(serve({"/": raw}).url, transport=transport).values() == ["ok"]
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        answer(gzip.compress(b"<p>cut" + bytes(range(256)) * 9)[:200], content_encoding="gzip"),
+        Hangup(OPENING + b"Content-Length: 99\r\n\r\n<p>cut"),
+        Hangup(OPENING + b"Transfer-Encoding: chunked\r\n\r\n6\r\n<p>cut\r\n"),
+    ],
+    ids=["gzip", "length", "chunked"],
+)
+def test_a_cut_body_is_fetched_again(serve, crawl, transport, cut):
+    assert crawl(serve({"/": [cut, "<p>ok"]}).url, transport=transport).values() == ["ok"]
+
+
+def test_links_are_sent_as_a_browser_sends_them(serve, crawl, transport):
+    paths = {
+        "/i.php?/t/1/&z&a=[1]|^": "/i.php?/t/1/&z&a=[1]|^",
+        "/a%252Fb%23c": "/a%252Fb%23c",
+        " /spa\nced\t": "/spaced",
+        "\\back\\slash": "/back/slash",
+        "two//slashes": "/two//slashes",
+        "/商品 1?q=é": "/%E5%95%86%E5%93%81%201?q=%C3%A9",
+    }
+    site = serve({"/": anchors(*paths), ...: "<p>"})
+    crawl(site / "#top", transport=transport)
+    assert site.paths == sorted(["/", *paths.values()])
+    assert [visit.headers.get("referer") for visit in site.visits()] == [None] + [site / ""] * 6
+
+
+def test_one_deadline_covers_a_dripping_answer(serve, crawl, transport):
+    def drip(visit):
+        yield OPENING + b"\r\n"
+        for _ in range(100):
+            time.sleep(0.05)
+            yield b"x"
+
+    crawled = crawl(serve({"/": drip}).url, transport=transport, timeout=0.5, retries=0)
+    assert crawled.causes() == {"timed out": 1}
+
+
+def test_max_size_counts_decompressed_bytes_and_stops_early(serve, crawl, transport):
+    def endless(visit):
+        yield OPENING + b"\r\n"
+        while True:
+            yield b"x" * 65536
+
+    bomb = answer(gzip.compress(b"x" * 5_000_000), content_encoding="gzip")
+    site = serve({"/bomb": bomb, "/endless": endless})
+    crawled = crawl(site / "bomb", site / "endless", transport=transport, max_size="1MB")
+    assert crawled.causes() == {"larger than max_size": 2} and len(site.visits()) == 2
+
+
+def test_a_page_that_upsets_a_parser_costs_no_other(serve, crawl, transport):
+    site = serve({"/": anchors("odd", "fine"), "/odd": answer(b"<meta"), "/fine": "<p>ok"})
+    crawled = crawl(site.url, transport=transport)
+    assert crawled.values() == ["ok"] and crawled.report.done + crawled.report.lost == 3

@@ -1,0 +1,50 @@
+from itertools import pairwise
+
+import pytest
+
+from crawler.middleware.robots import FORBIDDEN
+from tests.site import anchors, answer, moved, status
+
+RULES = b"User-agent: *\nDisallow: /private\nAllow: /private/open"
+PAGES = {"/": anchors("private/a", "private/open", "hop"), "/hop": moved("/private/b"), ...: "<p>"}
+
+
+@pytest.mark.parametrize(
+    "robots",
+    [
+        answer(RULES),
+        answer(b"\xef\xbb\xbf" + RULES),
+        answer(b"User-agent: *\nDisallow: /\n\n" + RULES.replace(b"*", b"Crawler")),
+        [status(503)] * 3 + [answer(RULES)],
+        moved("/rules.txt"),
+    ],
+    ids=["plain", "BOM", "our name", "failing at first", "redirected"],
+)
+def test_the_rules_hold_on_every_hop(serve, crawl, robots):
+    site = serve(PAGES | {"/robots.txt": robots, "/rules.txt": answer(RULES)})
+    crawled = crawl(site.url)
+    assert crawled.report.ok and crawled.causes("skipped") == {FORBIDDEN: 2}
+    assert [path for path in site.paths if path != "/rules.txt"] == ["/", "/hop", "/private/open"]
+    assert site.log[0].headers["user-agent"].startswith("crawler/")
+
+
+@pytest.mark.parametrize("robots", [status(404), status(403), moved("/robots.txt"), "<html>Oops"])
+def test_no_rules_allow_everything(serve, crawl, robots):
+    assert crawl(serve({"/robots.txt": robots, "/": "<p>ok"}).url).values() == ["ok"]
+
+
+def test_rules_that_cannot_be_read_allow_nothing(serve, crawl):
+    site = serve({"/robots.txt": status(500), "/": "<p>"})
+    assert crawl(site.url).causes() == {"HTTP 500 (asking for robots.txt)": 1} and not site.paths
+
+
+def test_a_forbidden_start_url_is_said_with_the_setting(serve, crawl, caplog):
+    site = serve({"/robots.txt": answer(RULES), ...: "<p>ok"})
+    assert not crawl(site / "private").report.ok and "robots = false" in caplog.text
+    assert crawl(site / "private", robots=False).values() == ["ok"]
+
+
+def test_crawl_delay(serve, crawl):
+    site = serve({"/robots.txt": "User-agent: *\nCrawl-delay: 0.4", "/": anchors(1, 2), ...: "<p>"})
+    crawl(site.url)
+    assert [b.time - a.time > 0.25 for a, b in pairwise(site.log)] == [True] * 3

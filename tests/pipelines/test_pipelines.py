@@ -1,0 +1,94 @@
+import sqlite3
+
+import pytest
+from pydantic import BaseModel
+
+from crawler import DropItem, Spider, UsageError
+
+seen = []
+
+
+class Offer(BaseModel):
+    p: int
+
+
+class Numbers(Spider):
+    def parse(self, response):
+        yield from ({"p": text} for text in response.text.split())
+
+
+class Doubles:
+    async def process_item(self, item):
+        if item["p"] == "drop":
+            raise DropItem("not wanted")
+        return {"p": int(item["p"]) * 2}
+
+
+class Stores:
+    """As people write it for Scrapy. SQLite refuses a connection from another thread."""
+
+    def open_spider(self, spider):
+        self.database = sqlite3.connect(":memory:")
+        self.database.execute("CREATE TABLE t (p)")
+
+    def process_item(self, item, spider):
+        self.database.execute("INSERT INTO t VALUES (?)", [item["p"]])
+        return item
+
+    def close_spider(self, spider):
+        seen[:] = [type(spider), *self.database.execute("SELECT p FROM t")]
+        self.database.close()
+
+
+class Forgets:
+    def process_item(self, item):
+        item["p"] = 1
+
+
+class CannotOpen(Forgets):
+    def open_spider(self):
+        raise OSError("no database")
+
+
+class CannotClose(Doubles):
+    def close_spider(self):
+        raise OSError("no database")
+
+
+def named(*pipelines):
+    return [f"{__name__}.{pipeline.__name__}" for pipeline in pipelines]
+
+
+def test_pipelines_run_in_order_and_may_drop(serve, crawl):
+    crawled = crawl(serve({"/": "1 drop 3"}).url, spider=Numbers, pipelines=named(Doubles, Stores))
+    assert crawled.report.ok and crawled.values() == [2, 6] and seen == [Numbers, (2,), (6,)]
+    assert crawled.causes("dropped item") == {"dropped by Doubles": 1}
+
+
+def test_an_error_costs_one_item(serve, crawl):
+    crawled = crawl(serve({"/": "1 two 3"}).url, spider=Numbers, pipelines=named(Doubles))
+    assert crawled.report.exit_code == 1 and crawled.values() == [2, 6]
+    assert "ValueError in test_pipelines.py" in str(crawled.causes("lost item"))
+
+
+def test_a_forgotten_return_is_a_loss(serve, crawl):
+    crawled = crawl(serve({"/": "1"}).url, spider=Numbers, pipelines=named(Forgets))
+    assert crawled.causes("lost item") == {"Forgets.process_item did not return the item": 1}
+
+
+@pytest.mark.parametrize("pipelines", [[], named(Stores)])
+def test_each_item_is_validated_alone(serve, crawl, pipelines):
+    class Checked(Numbers):
+        item_model = Offer
+
+    crawled = crawl(serve({"/": "1 two 3"}).url, spider=Checked, pipelines=pipelines)
+    assert crawled.values() == [1, 3]
+    assert crawled.causes("lost item") == {"invalid item: p (int_parsing)": 1}
+
+
+def test_opening_and_closing_are_not_allowed_to_fail_quietly(serve, crawl):
+    site = serve({"/": "1"})
+    with pytest.raises(UsageError, match="CannotOpen could not open"):
+        crawl(site.url, spider=Numbers, pipelines=named(CannotOpen))
+    assert not site.log
+    assert crawl(site.url, spider=Numbers, pipelines=named(CannotClose)).report.exit_code == 1

@@ -1,0 +1,106 @@
+"""The scheduler on a simulated clock, with dicts for a store."""
+
+import heapq
+import math
+import random
+from collections import Counter, defaultdict
+from itertools import count, pairwise
+
+import pytest
+
+from crawler.limits.limiter import Outcome
+from crawler.scheduler import Purpose, Scheduler, Ticket
+from crawler.scheduler import scheduler as module
+from crawler.settings import load_settings
+
+
+@pytest.fixture
+def scheduler_with(tmp_path):
+    return lambda **settings: Scheduler(load_settings(tmp_path, settings))
+
+
+def simulate(scheduler, tickets, rng):
+    """Returns each start as (time, ticket, open requests in all, open requests on its domain)."""
+    stored, starts, open_requests, order, now = defaultdict(list), [], [], count(), 0.0
+    for ticket in sorted(tickets, key=lambda ticket: -ticket.priority):
+        name = scheduler.settings.domain_of(ticket.host)
+        stored[name].append(ticket)
+        scheduler.notice(name, ticket.priority, now)
+    while True:
+        while wants := scheduler.wants(now):
+            for name, wanted in wants.items():
+                leased, stored[name] = stored[name][:wanted], stored[name][wanted:]
+                for ticket in leased:
+                    scheduler.add(ticket, now)
+                scheduler.fill(scheduler.domain(name), leased, wanted, now)
+        scheduler.forget_idle()
+        while attempt := scheduler.pop(now):
+            heapq.heappush(open_requests, (now + rng.uniform(0.01, 0.3), next(order), attempt))
+            starts.append((now, attempt.ticket, scheduler.open, attempt.domain.limiter.open))
+        if scheduler.short:
+            continue
+        now = min(scheduler.next_due(), open_requests[0][0] if open_requests else math.inf)
+        if now == math.inf:
+            return starts
+        while open_requests and open_requests[0][0] <= now:
+            attempt = heapq.heappop(open_requests)[2]
+            scheduler.release(attempt, now, Outcome.OK)
+            scheduler.remove(attempt.ticket, now)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_everything_goes_once_in_order_and_within_every_limit(scheduler_with, seed):
+    rng = random.Random(seed)
+    rules = {
+        f"site{n}.test": {"concurrency": rng.randint(1, 9), "delay": rng.choice([0, 0, 0.05, 60])}
+        for n in range(6)
+    }
+    total = rng.randint(1, 30)
+    tickets = [
+        Ticket(
+            f"http://{rng.choice(['', 'www.'])}{rng.choice(list(rules))}/{n}",
+            priority=rng.randint(-3, 3),
+        )
+        for n in range(600)
+    ]
+    starts = simulate(scheduler_with(concurrency=total, domains=rules), tickets, rng)
+    assert Counter(ticket for _, ticket, _, _ in starts) == Counter(tickets)
+    assert max(in_all for _, _, in_all, _ in starts) <= total
+    for name, rule in rules.items():
+        own = [start for start in starts if start[1].domain.name == name]
+        assert max(start[3] for start in own) <= rule["concurrency"]
+        for before, after in pairwise(own):
+            assert after[0] - before[0] >= rule["delay"] - 0.003
+            assert after[1].priority <= before[1].priority
+
+
+def test_a_slow_domain_costs_the_others_nothing(scheduler_with):
+    slow = [Ticket(f"http://slow.test/{n}", priority=9) for n in range(100)]
+    quick = [Ticket(f"http://quick.test/{n}") for n in range(100)]
+    scheduler = scheduler_with(concurrency=2, domains={"slow.test": {"rate": "1/min"}})
+    starts = simulate(scheduler, slow + quick, random.Random(0))
+    assert max(time for time, ticket, _, _ in starts if ticket in quick) < 15
+
+
+def test_only_so_many_domains_are_in_memory(scheduler_with, monkeypatch):
+    monkeypatch.setattr(module, "MOST_DOMAINS", 10)
+    monkeypatch.setattr(module, "MOST_IDLE_DOMAINS", 5)
+    scheduler = scheduler_with()
+    tickets = [Ticket(f"http://site{n % 200}.test/{n}") for n in range(600)]
+    starts = simulate(scheduler, tickets, random.Random(0))
+    assert len(starts) == 600 and max(in_all for _, _, in_all, _ in starts) <= 30
+    assert sum(scheduler.find(f"site{n}.test") is not None for n in range(200)) == 5
+
+
+def test_when_behind_only_awaited_requests_go(scheduler_with):
+    scheduler = scheduler_with()
+    page, awaited = (
+        Ticket("http://a.test/", priority=99),
+        Ticket("http://a.test/", purpose=Purpose.AWAITED),
+    )
+    for ticket in (page, awaited):
+        scheduler.add(ticket, 0)
+    scheduler.fill(page.domain, [], 0, 0)
+    assert scheduler.pop(0, urgent_only=True).ticket is awaited
+    assert scheduler.pop(1, urgent_only=True) is None
+    assert scheduler.pop(1).ticket is page

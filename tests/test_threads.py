@@ -1,0 +1,49 @@
+import asyncio
+import threading
+from contextlib import closing
+
+from crawler.threads import Pool, in_batches
+
+
+def test_a_result_does_not_wait_for_a_slow_job_behind_it():
+    go_on = threading.Event()
+
+    async def main():
+        with closing(Pool(1, "test")) as pool:
+            quick, slow = pool.run(lambda: "quick"), pool.run(lambda: go_on.wait(20))
+            assert await quick == "quick"
+            go_on.set()
+            assert await slow
+
+    asyncio.run(main())
+
+
+def test_waiting_for_a_turn_holds_no_thread():
+    go_on = threading.Event()
+
+    async def main():
+        with closing(Pool(2, "test")) as pool:
+            turns = [pool.run_in_turn(lambda: None, lambda: go_on.wait(20)) for _ in range(4)]
+            await pool.run(go_on.set)
+            assert all(await asyncio.gather(*turns))
+
+    asyncio.run(main())
+
+
+def test_what_a_blocking_source_has_given_arrives_before_it_gives_more():
+    taken = threading.Event()
+
+    def source():
+        yield 0
+        assert taken.wait(20)
+        yield from range(1, 7)
+
+    async def main():
+        batches = []
+        async for batch in in_batches(source(), 3):
+            batches.append(batch)
+            taken.set()
+        return batches
+
+    batches = asyncio.run(main())
+    assert batches[0] == [0] and [n for batch in batches for n in batch] == list(range(7))

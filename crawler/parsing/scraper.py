@@ -25,6 +25,7 @@ from crawler.spiders.base import Spider
 from crawler.store.ledger import Ledger
 from crawler.threads import Pool
 
+_COMPRESSION = 6  # the usual ratio for HTML
 _TREE_TO_BODY = 8  # a parsed page takes about this many times its size
 
 
@@ -131,10 +132,10 @@ class Scraper:
 
     async def _reserve_tree(self, attempt: Attempt, response: Response) -> None:
         """An async callback may keep its parsed page for as long as it waits."""
-        await self.pool.run(lambda: response.body)
         if not self.room.take(attempt, 0):
             await self.room.wait(attempt)
-        self.room.take(attempt, len(response.body) * _TREE_TO_BODY)
+        size = response.wire_size * (_COMPRESSION if "content-encoding" in response.headers else 1)
+        self.room.take(attempt, size * _TREE_TO_BODY)
 
     def _fetch_for(self, harvest: Harvest, request: Request) -> Awaitable[Response]:
         return self.fetch(request, Purpose.AWAITED, harvest.ticket)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from crawler.errors import CannotContinue, Failure, Retry
@@ -56,9 +57,11 @@ class Starter:
         start: Callable[[], Any] = getattr(spider, "start", spider.start_requests)
         start = self.listed or start
         if is_async(start):
+            turns = count(1)
             async for output in all_outputs(start()):
                 await self._take([output], harvest)
-                await self._wait_for_room()
+                if next(turns) % _BATCH == 0:
+                    await self._wait_for_room()
             return
         batches = in_batches(_lazily(start), _BATCH)
         # While the spider's own thread reads ahead, its state is ahead of the ledger.

@@ -24,6 +24,7 @@ class Domain:
         self.tickets = 0  # in memory, wherever they are
         self.parked = 0
         self.heft = _HEAD_BYTES // 32  # bytes in a stored request, until some have been seen
+        self.allowance = _HEAD_BYTES  # its part of the tickets that all domains may hold
         self.doubts: list[tuple[Future[bool], float, bool]] = []
         self.crawl_delay = 0.0
         self.robots_read = not rule.robots
@@ -66,7 +67,8 @@ class Domain:
     @property
     def head_size(self) -> int:
         """Enough to keep the domain busy between two visits to the store."""
-        return max(4, min(max(32, 8 * self.limiter.ceiling), 2000, _HEAD_BYTES // self.heft))
+        wanted = min(max(32, 8 * self.limiter.ceiling), 2000)
+        return max(4, min(wanted, self.allowance, _HEAD_BYTES // self.heft))
 
     def is_short(self, priority: float) -> bool:
         """Whether a request of this priority in the store should be fetched from there now."""
@@ -75,6 +77,12 @@ class Domain:
         if (len(self.head) + self.parked) * 2 < self.head_size:
             return True
         return bool(self.head) and -priority < self.head[0][0]
+
+    def shortfall(self) -> int:
+        """How many requests to lease now."""
+        if not self.is_short(self.stored):
+            return 0
+        return max(self.head_size - len(self.head) - self.parked, self.head_size // 2)
 
     @property
     def is_idle(self) -> bool:

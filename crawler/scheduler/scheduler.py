@@ -147,19 +147,14 @@ class Scheduler:
             name = heappop(self._waiting_order)[2]
             if name in self._waiting:
                 self.notice(name, self._waiting.pop(name), now)
-        fair = MOST_TICKETS // 2 // max(1, len(self.domains))
-        wants = {}
-        for domain in self.short:
-            room = min(domain.head_size, fair) - domain.parked
-            if self._tickets > MOST_TICKETS:  # waiting retries have filled the memory
-                room = 0 if domain.tickets > len(domain.head) + domain.limiter.open + fair else room
-            outranked = domain.head and domain.stored > -domain.head[0][0]
-            amount = max(room // 2, 1) if outranked else max(room - len(domain.head), 0)
-            if not domain.is_short(domain.stored):
-                amount = 0
+        wants, short, self.short = {}, self.short, set()
+        for domain in short:
+            domain.allowance = MOST_TICKETS // 2 // max(1, len(self.domains))
+            # Once waiting retries have filled the memory, no domain gets more than its part.
+            has_room = self._tickets < MOST_TICKETS or domain.tickets < 2 * domain.allowance
+            amount = domain.shortfall() if has_room else 0
             if amount or not domain.restored:
                 wants[domain.name] = amount
-        self.short = {d for d in self.short if d.name not in wants and d.is_short(d.stored)}
         return wants
 
     def fill(self, domain: Domain, tickets: list[Ticket], wanted: int, now: float) -> None:

@@ -86,7 +86,10 @@ class Crawl:
             except (CannotContinue, UsageError) as problem:
                 ending = None
                 self._fail(problem)
-        return await self._report(over=bool(ending))
+        report = await self._report(over=bool(ending))
+        if plan.remote:  # the store may name another machine's files
+            report.outputs = [each.path for each in targets if ending]
+        return report
 
     async def close(self) -> None:
         await self._in_store(self.job.held.close)

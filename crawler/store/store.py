@@ -123,7 +123,7 @@ class Store:
         run("DELETE FROM shares WHERE worker = ?", worker)
         run("DELETE FROM workers WHERE id = ?", worker)
         if not self.workers():
-            run("DELETE FROM notes WHERE kind = 'login'")
+            run("UPDATE notes SET value = NULL WHERE kind = 'login'")
 
     def dismiss_all(self) -> None:
         with self.database.transaction():

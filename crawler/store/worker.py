@@ -33,12 +33,12 @@ class Worker:
 
     def join(self) -> dict[str, int]:
         """Returns the domains that have work, with the best priority of each."""
-        with self._database.transaction():
-            self._database.execute("INSERT INTO workers VALUES (?, {now}, NULL)", self.token)
-            self._tick = self.store.tick()
+        self._tick = self.store.tick()  # what is queued from here on comes as a note
         rows = self._database.select(
             "domain; MAX(priority)", "FROM requests WHERE state = 'queued' GROUP BY domain"
         )
+        with self._database.transaction():  # last, as a long queue may take a lease's time to read
+            self._database.execute("INSERT INTO workers VALUES (?, {now}, NULL)", self.token)
         return {domain: best for domain, best in rows}  # noqa: C416
 
     def leave(self) -> None:

@@ -1,0 +1,128 @@
+"""`--store postgresql://...`, through the real command. Each process stands for a machine."""
+
+import json
+import signal
+import subprocess
+
+from tests.benchmarks import chaos
+from tests.runner.shop import PARSE, numbered, senders, write_shop
+from tests.site import after, anchors, status, until
+from tests.store.databases import PASSWORD, running_server, server  # noqa: F401
+
+# ruff: noqa: F811
+
+
+def test_kills_a_freeze_and_a_restart_leave_each_item_once(project, server):
+    outcome = chaos.run(project, server, items=1000, kills=1, lease=2, latency=0.3)
+    assert outcome.is_right(1000), outcome
+
+
+def test_a_job_from_start_to_retry_and_a_fresh_one(serve, project, server, monkeypatch):
+    site = serve({"/": anchors("a", "b"), "/a": "<p>a", "/b": [status(400), "<p>b"]})
+    project.spider(site.url)
+    monkeypatch.setenv("CRAWLER_STORE", server.url)
+    results = [project.crawl("-L", "debug", "--logfile", "log", "--report", "report.json")]
+    assert (results[0].code, project.values()) == (1, ["a"])
+
+    results.append(late := project.crawl())
+    assert "is finished" in late.err and len(site.visits()) == 3
+    results.append(failures := project.run("failures", "shop"))
+    assert "HTTP 400" in failures.out and site / "b" in failures.out
+    results.append(why := project.run("why", "shop", site / "b"))
+    assert f"found on {site.url}" in why.out
+    results.append(retry := project.run("retry", "shop", "-s", "output=items.jsonl"))
+    assert (retry.code, project.values()) == (0, ["a", "b"])
+
+    (project.root / "spiders").rename(project.root / "away")
+    results.append(export := project.run("export", "shop"))
+    assert [json.loads(line) for line in export.out.splitlines()] == project.items()
+    (project.root / "away").rename(project.root / "spiders")
+
+    results.append(project.crawl("--fresh", "--limit", 1))
+    new, old = server.schemas()
+    assert server.query(f"SELECT COUNT(*) FROM {new}.items") == [(1,)]
+    assert server.query(f"SELECT data ->> 'p' FROM {old}.items WHERE id > 1") == [("a",), ("b",)]
+    files = [(project.root / name).read_text() for name in ("log", "report.json")]
+    assert PASSWORD not in "".join([*files, *(each.out + each.err for each in results)])
+
+
+def test_others_join_a_running_job_but_cannot_replace_it(serve, project, server):
+    site = serve({...: after(0.4)})
+    closed = "def closed(self, reason): pass"  # which makes resuming a question, but not joining
+    write_shop(project, urls := numbered(site, 800), workers=1, body=PARSE + closed)
+    first = project.start_crawl("--store", server.url)
+    until(site.visits)
+    fresh = project.crawl("--store", server.url, "--fresh")
+    assert (fresh.code, "leave out --fresh" in fresh.err) == (2, True)
+    second = project.start_crawl("--store", server.url, "--workers", 2)
+    until(lambda: len(senders(site.visits())) == 3)
+    assert "3 workers" in project.run("status", "shop", "--store", server.url).out
+    first.send_signal(signal.SIGTERM)
+    assert project.wait(first).code == 143
+    site.pages[...] = "<p>ok"
+    assert (project.wait(second).code, project.values("url")) == (0, urls)
+
+
+def test_restarts_while_the_job_closes_cost_nothing(serve, project, server):
+    site = serve({...: "<p>ok"})
+    # From the end of the crawl, each kind of statement loses its connection the first time.
+    closed = """
+    def parse(self, response):
+        yield {"url": response.url}
+
+    def closed(self, reason):
+        from crawler.store.postgres import Postgres
+        cursor, seen = Postgres._cursor, set()
+
+        def cut_once(database, sql, parameters):
+            if sql not in seen:
+                seen.add(sql)
+                with database._connect() as other:
+                    pid = database._connection.info.backend_pid
+                    other.execute("SELECT pg_terminate_backend(%s)", [pid])
+            return cursor(database, sql, parameters)
+
+        Postgres._cursor = cut_once
+    """
+    project.spider(*(urls := numbered(site, 20)), body=closed)
+    result = project.crawl("--store", server.url, "-o", "items.json")
+    assert (result.code, project.values("url")) == (0, urls)
+    assert json.loads((project.root / "items.json").read_text()) == project.items()
+
+
+def test_a_signal_is_obeyed_while_the_store_is_away(serve, project, server):
+    site = serve({...: after(0.1)})
+    write_shop(project, numbered(site, 500))
+    process = project.start_crawl("--store", server.url, "--workers", 2)
+    until(site.visits)
+    server.stop()
+    until(lambda: "The store is away" in process.logs[1].read_text())
+    process.send_signal(signal.SIGINT)
+    result = project.wait(process, 20)
+    assert result.code == 130
+    assert "Traceback" not in result.err and PASSWORD not in result.err
+
+
+def test_a_piped_list_that_is_cut_off_is_not_taken_for_whole(serve, project, server):
+    site = serve({...: "<p>ok"})
+    project.spider()
+    process = project.start_crawl("--store", server.url, "--urls", "-", stdin=subprocess.PIPE)
+    with process.stdin:
+        process.stdin.write("".join(f"{url}\n" for url in numbered(site, 200)).encode())
+        process.stdin.flush()
+        until(site.visits)
+        server.restart()
+        result = project.wait(process)
+    assert (result.code, "cannot be read again" in result.err) == (3, True)
+
+
+def test_a_job_that_is_refused_at_its_start_leaves_nothing(project, server):
+    broken = """
+    class Broken:
+        def open_spider(self): 1 / 0
+        def process_item(self, item): return item
+    """
+    project.write("pipelines/broken.py", broken)
+    project.spider()
+    result = project.crawl("--store", server.url, "-s", 'pipelines=["pipelines.broken.Broken"]')
+    assert (result.code, "ZeroDivisionError" in result.err, server.schemas()) == (2, True, [])

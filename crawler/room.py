@@ -1,13 +1,14 @@
 """Memory for pages between their first byte and their commit. When it is full, downloads wait."""
 
 import asyncio
+import math
 from collections.abc import Callable, Hashable
 
 MOST_BYTES = 32_000_000
 
 
 class Room:
-    def __init__(self, pages: int, wake: Callable[[], None]) -> None:
+    def __init__(self, pages: float = math.inf, wake: Callable[[], None] = lambda: None) -> None:
         self.awaited = 0  # requests that callbacks are waiting for
         self._pages, self._wake = pages, wake
         self._held: dict[Hashable, int] = {}  # oldest first

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 _Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], Any] | None]
 
-_MOST_WAITING = 8  # jobs that are prepared and wait for their turn; each may hold a parsed page
+_MOST_WAITING = 2  # jobs that are prepared and wait for their turn; each may hold a parsed page
 _BATCH, _LONGEST_WAIT = 24, 0.01  # results that a busy pool gathers, and for how many seconds
 
 

@@ -28,10 +28,15 @@ class Connector(aiohttp.TCPConnector):
     async def _create_connection(self, *arguments: Any, **options: Any) -> Any:
         idle = self._conns
         excess = len(self._acquired) + sum(map(len, idle.values())) - self._most_sockets
-        while excess > 0 and idle:
-            for protocol, _ in idle.pop(next(iter(idle))):
-                protocol.abort()
-                excess -= 1
+        if excess > 0 and idle:
+            key, protocols = next(iter(idle.items()))
+            protocol, _ = protocols.popleft()
+            if not protocols:
+                del idle[key]
+            closed = protocol.closed
+            protocol.abort()
+            if closed:  # its descriptor is free only then
+                await asyncio.gather(closed, return_exceptions=True)
         return await super()._create_connection(*arguments, **options)
 
 

@@ -111,7 +111,7 @@ async def assemble(setup: Setup, worker: Worker) -> AsyncIterator[Engine]:
             recorder=Recorder(ledger, state, recipes, settings.redact),
             state=state,
             ledger=ledger,
-            room=room,
+            trees=Room(),
             fetch=fetch,
             item_hashes=lambda page: thread.run(partial(worker.store.item_hashes, page)),
         )

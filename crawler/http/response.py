@@ -33,6 +33,7 @@ class Response:
     file: SavedFile | None = None  # for a request with `save_to`
 
     # functools.cached_property would make all threads share one lock on Python 3.11.
+    _body: bytes | None = None
     _encoding: str | None = None
     _text: str | None = None
     _tree: LexborHTMLParser | None = None
@@ -57,7 +58,7 @@ class Response:
         self.request = request or Request(url)
         self.content_type: str = self.headers.get("content-type", "")
         self.wire_size = len(body)
-        self._body, self._coding, self._max_size = body, coding, max_size
+        self._wire, self._coding, self._max_size = body, coding, max_size
 
     def __repr__(self) -> str:
         return f"<{self.status} {urls.without_password(self.url)}>"
@@ -73,13 +74,14 @@ class Response:
 
     @property
     def body(self) -> bytes:
-        if self._coding:
-            self._body, self._coding = decompress(self._body, self._coding, self._max_size), ""
+        if self._body is None:
+            wire, coding = self._wire, self._coding
+            self._body = decompress(wire, coding, self._max_size) if coding else wire
         return self._body
 
     def iter_body(self) -> Iterator[bytes]:
         """The body in pieces, without ever holding all of it decompressed."""
-        decoder, data = Decoder(self._coding, self._max_size), self._body
+        decoder, data = Decoder(self._coding, self._max_size), self._wire
         for start in range(0, len(data), PIECE):
             yield from decoder.feed(data[start : start + PIECE])
         decoder.finish()
@@ -165,8 +167,8 @@ class Response:
         return read_json_ld(self.tree, type)
 
     def release(self) -> None:
-        """Free what was parsed. It is parsed again if it is used again."""
-        self._text = self._tree = self._selector = None
+        """Free all but the bytes as they came. The rest is made again if it is used again."""
+        self._body = self._text = self._tree = self._selector = None
 
     def _usable(self, links: Iterable[Any]) -> list[str]:
         hrefs = [link if type(link) is str else _href(link) for link in links]

@@ -39,7 +39,7 @@ class Scraper:
     recorder: Recorder
     state: StateKeeper
     ledger: Ledger
-    room: Room
+    trees: Room
     fetch: Fetch
     item_hashes: Callable[[int], Awaitable[list[int]]]
 
@@ -53,12 +53,15 @@ class Scraper:
         assert callable(callback)
         call = partial(callback, response, **vars(request).get("cb_kwargs", {}))
         prepare = partial(_prepare, attempt, response)
-        if is_async(callback):
-            await self._reserve_tree(attempt, response)
-        harvest = await self.new_harvest(attempt.ticket)
-        async with self.state:
-            await self._run(call, harvest, prepare, response, is_async(callback))
-            self.recorder.finish(harvest)
+        harvest, on_loop = await self.new_harvest(attempt.ticket), is_async(callback)
+        try:
+            if on_loop:
+                await self._reserve_tree(attempt, response)
+            async with self.state:
+                await self._run(call, harvest, prepare, response, on_loop)
+                self.recorder.finish(harvest)
+        finally:
+            self.trees.free(attempt)
 
     async def fail(self, attempt: Attempt, failure: Failure) -> None:
         """If the errback gives anything, the failure counts as handled."""
@@ -131,11 +134,11 @@ class Scraper:
         return self.pool.run_in_turn(prepare, work)
 
     async def _reserve_tree(self, attempt: Attempt, response: Response) -> None:
-        """An async callback may keep its parsed page for as long as it waits."""
-        if not self.room.take(attempt, 0):
-            await self.room.wait(attempt)
+        """An async callback keeps its parsed page for as long as it waits."""
+        if not self.trees.take(attempt, 0):
+            await self.trees.wait(attempt)
         size = response.wire_size * (_COMPRESSION if "content-encoding" in response.headers else 1)
-        self.room.take(attempt, size * _TREE_TO_BODY)
+        self.trees.take(attempt, size * _TREE_TO_BODY)
 
     def _fetch_for(self, harvest: Harvest, request: Request) -> Awaitable[Response]:
         return self.fetch(request, Purpose.AWAITED, harvest.ticket)

@@ -140,7 +140,7 @@ def export(found: Found, targets: Sequence[Target] | None) -> None:
                 harmless(f"Item {each.position} is not in {each.path}: {each.reason}"), err=True
             )
         if saved := [place(each.path) for each in named if each.path != "-"]:
-            items = counted(outputs.position, "item")
+            items = counted(store.totals().items, "item")
             typer.echo(f"Exported {items} to {', '.join(saved)}.", err=True)
         return not unwritten
 

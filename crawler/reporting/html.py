@@ -1,6 +1,7 @@
 """The report as one page that needs nothing else: no script, no font, no request."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from itertools import islice, pairwise
@@ -74,7 +75,8 @@ def _problems(report: Report, again: str) -> str:
         for each in report.problems
     ]
     if advice := text.advice(report, again):
-        rows.append(f'<td colspan="2"><small>{_safe(advice)}</small>')
+        advice = re.sub("`(.*?)`", r"<code>\1</code>", _safe(advice))
+        rows.append(f'<td colspan="2"><small>{advice}</small>')
     return _section("What did not arrive", rows, "wide")
 
 

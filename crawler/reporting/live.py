@@ -43,7 +43,8 @@ class LiveView:
 
 def draw(title: str, progress: Progress, width: int, height: int) -> RenderableType:
     width = min(width, _WIDEST)
-    rows = progress.domains[: max(0, min(_MOST_DOMAINS, height - 7))]
+    busiest = progress.domains[: max(0, min(_MOST_DOMAINS, height - 7))]
+    rows = sorted(busiest)  # by name, so that they do not jump about
     domains: list[RenderableType] = [Text(), _domains(rows, width)] if rows else []
     return Group(_bar(title, progress, width), _counts(progress, width), *domains)
 

@@ -140,5 +140,7 @@ def _naming_source(settings: Settings, *keys: str) -> Iterator[None]:
         yield
     except UsageError as error:
         given = settings.provenance.given.items()
-        sources = sorted({source for path, (_, source) in given if path[-1] in keys})
+        sources = sorted(
+            {source for path, (_, source) in given if {*path[:1], *path[2:3]} & {*keys}}
+        )
         raise UsageError(f"{' or '.join(sources)}: {error}".removeprefix(": ")) from None

@@ -20,7 +20,7 @@ from crawler.outputs import Outputs, Target
 from crawler.outputs.formats.delimited import as_cell
 from crawler.reporting import files
 from crawler.reporting.report import Report, read_report
-from crawler.reporting.text import counted, harmless, place
+from crawler.reporting.text import counted, distinct, harmless, place
 from crawler.runner import writing
 from crawler.runner.plan import name_of
 from crawler.runner.project import find_root, find_spider
@@ -169,7 +169,7 @@ def _referrer(story: queries.Story) -> str:
 
 
 def _print_failures(found: Found) -> None:
-    problems = found.report().problems
+    problems = distinct(found.report().problems)
     for problem in problems:
         found.say(f"{problem.count:,} × {problem.state}: {problem.cause}")
         if problem.state.endswith("item"):

@@ -72,7 +72,7 @@ def _problems(report: Report, again: str) -> str:
     rows = [
         f'<td class="n {"lost" if "lost" in each.state else "other"}">{each.count:,} {each.state}'
         f"<td>{_safe(each.cause)}<br><small>{_safe(each.example)}</small>"
-        for each in report.problems
+        for each in text.distinct(report.problems)
     ]
     if advice := text.advice(report, again):
         advice = re.sub("`(.*?)`", r"<code>\1</code>", _safe(advice))

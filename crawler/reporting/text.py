@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from crawler.reporting.progress import Progress
-from crawler.reporting.report import Report
+from crawler.reporting.report import Problem, Report
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST = 8
@@ -86,12 +86,18 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
     for label, counts in (("On the way", report.tallies), ("Stats", report.stats)):
         if counts:
             rows.append((label, _listed({name: f"{n:,}" for name, n in counts.items()}, 50)))
-    for problem in report.problems:
+    for problem in distinct(report.problems):
         example = problem.example and f", such as {problem.example}"
         rows.append((problem.state.capitalize(), f"{problem.count:,} × {problem.cause}{example}"))
     if next_step := advice(report, again):
         rows.append(("Next", next_step))
     return [(label, harmless(text).replace("\n", " ")) for label, text in rows]
+
+
+def distinct(problems: list[Problem]) -> list[Problem]:
+    """A lost item makes its page a loss too. Where the two rows say the same, one is enough."""
+    of_items = {(each.cause, each.count) for each in problems if each.state == "lost item"}
+    return [p for p in problems if p.state != "lost" or (p.cause, p.count) not in of_items]
 
 
 def share(part: int, whole: int) -> str:

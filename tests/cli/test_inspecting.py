@@ -63,6 +63,15 @@ def test_failures_in_each_form(cli, site):
     assert list(csv.DictReader(io.StringIO(cli("failures", "shop", "--format", "csv").out))) == rows
 
 
+def test_a_lost_item_is_told_once_and_shown(cli, here, serve):
+    model = "import pydantic\nclass Offer(pydantic.BaseModel):\n    price: int"
+    body = "item_model = Offer\ndef parse(self, response):\n    yield {'price': 'ask'}"
+    here.spider(serve({"/": "page"}).url, top=model, body=body)
+    assert cli("crawl", "shop").err.count("1 × invalid item") == 1
+    out = cli("failures", "shop").out
+    assert out.count("invalid item") == 1 and '{"price":"ask"}' in out
+
+
 def test_why_leads_back_to_the_start(cli, site):
     assert cli("why", "shop", site / "deep#top").out.splitlines() == [
         f"{site / 'deep'}: done",

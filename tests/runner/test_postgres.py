@@ -1,12 +1,14 @@
 """`--store postgresql://...`, through the real command. Each process stands for a machine."""
 
 import json
+import random
 import signal
 import subprocess
+import time
 
 from tests.benchmarks import chaos
 from tests.runner.shop import PARSE, numbered, senders, write_shop
-from tests.site import after, anchors, status, until
+from tests.site import after, anchors, answer, status, until
 from tests.store.databases import PASSWORD, running_server, server  # noqa: F401
 
 # ruff: noqa: F811
@@ -90,13 +92,32 @@ def test_restarts_while_the_job_closes_cost_nothing(serve, project, server):
     assert json.loads((project.root / "items.json").read_text()) == project.items()
 
 
-def test_a_signal_is_obeyed_while_the_store_is_away(serve, project, server):
-    site = serve({...: after(0.1)})
-    write_shop(project, numbered(site, 500))
+def test_a_restart_counts_no_stat_twice_and_a_huge_cookie_is_no_harm(serve, project, server):
+    cookie = f"{random.Random(0).randbytes(1900).hex()}=1"
+    site = serve({"/0": answer("<p>ok", set_cookie=cookie), ...: "<p>ok"})
+    body = """
+def parse(self, response):
+    self.stats["pages"] += 1
+    yield {"url": response.url}
+"""
+    write_shop(project, urls := numbered(site, 30), workers=1, body=body, delay=0.03)
+    process = project.start_crawl("--store", server.url)
+    counted = "SELECT n FROM crawler_shop.counts WHERE kind = 'stat'"
+    until(lambda: site.visits() and server.query(counted))
+    server.restart()
+    assert (project.wait(process).code, project.values("url")) == (0, urls)
+    assert server.query(counted)[0][0] <= len(site.visits())
+
+
+def test_while_the_store_is_away_workers_rest_and_obey_a_signal(serve, project, server):
+    site = serve({...: "<p>ok"})
+    write_shop(project, numbered(site, 500), lease=1, delay=0.1)
     process = project.start_crawl("--store", server.url, "--workers", 2)
     until(site.visits)
     server.stop()
     until(lambda: "The store is away" in process.logs[1].read_text())
+    until(lambda: time.monotonic() - site.visits()[-1].time > 0.5)
+    assert len(site.visits()) < 30  # the owner has 64 in hand, but its share may be another's
     process.send_signal(signal.SIGINT)
     result = project.wait(process, 20)
     assert result.code == 130

@@ -16,6 +16,7 @@ T = TypeVar("T")
 _Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], Any] | None]
 
 _MOST_WAITING = 2  # jobs that are prepared and wait for their turn; each may hold a parsed page
+_STILL = 0.05  # seconds without a value, after which a source counts as waiting
 _BATCH, _LONGEST_WAIT = 24, 0.01  # results that a busy pool gathers, and for how many seconds
 
 
@@ -123,7 +124,8 @@ def as_exception(error: BaseException) -> Exception:
 async def in_batches(source: Iterable[T], size: int) -> AsyncGenerator[list[T], None]:
     """Read a blocking iterable in a thread. What has arrived is given at once, however little.
 
-    After each `size` values comes an empty batch: the reader rests, and has handed over everything.
+    An empty batch says that all has been handed over and the reader is still: it rests after each
+    `size` values, or its source keeps it waiting.
     """
     loop, iterator = asyncio.get_running_loop(), iter(source)
     arrived: deque[T] = deque()
@@ -148,11 +150,18 @@ async def in_batches(source: Iterable[T], size: int) -> AsyncGenerator[list[T], 
                 while arrived or not reading.done():
                     if arrived:
                         yield [arrived.popleft() for _ in range(len(arrived))]
-                    else:
-                        await news.wait()
+                    elif await _is_set_soon(news):
                         news.clear()
+                    elif not arrived:
+                        yield []
                 if not reading.result():
                     return
                 yield []
         finally:
             abandoned.set()
+
+
+async def _is_set_soon(event: asyncio.Event) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), _STILL)
+    return event.is_set()

@@ -41,8 +41,9 @@ def test_what_a_blocking_source_has_given_arrives_before_it_gives_more():
     async def main():
         batches = []
         async for batch in in_batches(source(), 3):
-            batches.append(batch)
-            taken.set()
+            if batch:
+                batches.append(batch)
+                taken.set()
         return batches
 
     batches = asyncio.run(main())

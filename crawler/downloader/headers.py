@@ -48,11 +48,9 @@ class HeaderBuilder:
 
     async def _may_send_secrets(self, attempt: Attempt) -> bool:
         ticket, domain = attempt.ticket, attempt.domain.name
-        # A middleware may have pointed the request elsewhere.
-        at_home = self._settings.domain_of(urls.host(attempt.request.url)) == domain
-        if not at_home or ticket.purpose is Purpose.FOREIGN_ASSET:
+        if ticket.purpose is Purpose.FOREIGN_ASSET:
             return False
-        by_user = ticket.purpose is Purpose.LOGIN and not ticket.history
+        by_user = ticket.purpose in (Purpose.LOGIN, Purpose.MIDDLEWARE) and not ticket.history
         return by_user or await self._guard.may_carry_secrets(attempt.request.url, domain)
 
     def _of_rule(self, rule: DomainSettings) -> tuple[_Lines, _Lines]:

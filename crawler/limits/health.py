@@ -36,6 +36,7 @@ class Health:
         self.state = State.WELL
         self.answered = False
         self.canary: Page | None = None
+        self.spare: Page | None = None  # for a site that has only been posted to: its robots.txt
         self.cause = ""
         self.probe_at = -math.inf
         self._patience = patience
@@ -113,23 +114,27 @@ class Health:
         """Take a turn to probe. Returns the canary, or None where a queued request should go."""
         turn, self._probes = self._probes, self._probes + 1
         # With no page known to work, the failures may be the pages' own: keep moving.
-        self.probe_at = now + min(0.5 * 1.6 ** min(turn, 10), 15 if self.canary else 1)
+        self.probe_at = now + min(0.5 * 1.6 ** min(turn, 10), 15 if self._canary else 1)
         # The canary may have died of its own causes, so it takes turns with the queue.
         canary_turn = self.state is State.CHECKING or turn % 2 == 0 or nothing_else
-        return self.canary if self.has_canary and canary_turn else None
+        return self._canary if self.has_canary and canary_turn else None
 
     def give_up(self, cause: str) -> None:
         self.state, self.cause = State.GIVEN_UP, cause
 
     def site_at_fault(self, sent: float) -> bool | None:
         """The verdict on a failure, or None while there is none."""
-        if self.canary is None or self._proven >= sent or self.state is State.GIVEN_UP:
+        if self._canary is None or self._proven >= sent or self.state is State.GIVEN_UP:
             return False
         return True if self.state is State.DOWN else None
 
     @property
     def has_canary(self) -> bool:
-        return self.canary is not None and self._symptom is not Symptom.CAPTCHA
+        return self._canary is not None and self._symptom is not Symptom.CAPTCHA
+
+    @property
+    def _canary(self) -> Page | None:
+        return self.canary or (self.spare if self._symptom is Symptom.ERROR else None)
 
     def _recover(self, run: int) -> None:
         self.state, self._run, self._landing = State.WELL, run, ""

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import time
 
-from crawler.limits.health import State, Symptom
+from crawler.http import urls
+from crawler.limits.health import Page, State, Symptom
 from crawler.room import Room
 from crawler.scheduler import Attempt, Domain, Purpose, Scheduler
 from crawler.store.ledger import Ledger
@@ -26,9 +27,9 @@ class Blame:
             health.canary_answered(attempt.sent)
         else:
             domain.progress_at = time.monotonic()
-            request = attempt.request
-            plain = is_page and ticket.id and request.method == "GET" and not request.save_to
-            canary = (ticket.url, ticket.recipe) if plain and not ticket.history else None
+            canary = _as_canary(attempt) if is_page else None
+            if is_page and not canary and not health.spare and ticket.purpose is not Purpose.ROBOTS:
+                health.spare = (f"{urls.origin(ticket.url)}/robots.txt", None)
             health.succeeded(attempt.sent, ticket.url, canary)
         if before is not State.WELL or domain.doubts:
             self._changed(domain, before)
@@ -78,3 +79,12 @@ class Blame:
             logger.warning("%s: given up: %s.", domain.name, health.cause)
         elif health.state is State.WELL and before is State.DOWN:
             logger.info("%s is answering again.", domain.name)
+
+
+def _as_canary(attempt: Attempt) -> Page | None:
+    """The page, if it can be asked for again. Where a redirect led may be a login page, so that
+    serves only for want of another."""
+    ticket, request = attempt.ticket, attempt.request
+    if not ticket.id or request.method != "GET" or request.save_to:
+        return None
+    return None if ticket.history and attempt.domain.health.canary else (ticket.url, ticket.recipe)

@@ -6,11 +6,14 @@ from collections.abc import Callable
 
 from crawler.downloader.failures import TIMED_OUT
 from crawler.errors import Failure, NetworkError
+from crawler.http import urls
 from crawler.http.response import Response
 from crawler.limits.headers import read_quota, retry_after
 from crawler.limits.limiter import Outcome
 from crawler.middleware import Next
 from crawler.scheduler import Attempt, Purpose, Scheduler, Ticket
+
+_FRESH = 0.05  # seconds; a start that is later than this would crowd the next one
 
 
 class DomainLimits:
@@ -18,7 +21,8 @@ class DomainLimits:
         self._scheduler, self._lag = scheduler, lag
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        if not attempt.has_slot:
+        stale = attempt.domain.interval and time.monotonic() - attempt.sent > _FRESH
+        if stale or not attempt.has_slot or self._is_astray(attempt):
             await self._take_another_slot(attempt)
         domain, outcome, wait = attempt.domain, Outcome.OTHER, None
         domain.last_start = attempt.sent
@@ -31,11 +35,7 @@ class DomainLimits:
             outcome = Outcome.TIMEOUT if error.cause == TIMED_OUT else Outcome.OTHER
             raise
         finally:
-            now = time.monotonic()
-            self._scheduler.release(attempt, now, outcome, wait, self._lag())
-            if domain.limiter.paused_until - now > domain.rule.patience:
-                domain.health.give_up("the site asks for a wait longer than `patience`")
-                self._scheduler.review(domain, now)
+            self._scheduler.release(attempt, time.monotonic(), outcome, wait, self._lag())
 
     def _read(self, attempt: Attempt, response: Response) -> tuple[Outcome, float | None]:
         status, headers = response.status, response.headers
@@ -54,15 +54,23 @@ class DomainLimits:
             return Outcome.UNAVAILABLE if status == 503 else Outcome.OTHER, wait
         return Outcome.OTHER, None
 
+    def _is_astray(self, attempt: Attempt) -> bool:
+        url, domain_of = attempt.request.url, self._scheduler.settings.domain_of
+        unmoved = url == attempt.ticket.url and attempt.domain is attempt.ticket.domain
+        return not unmoved and domain_of(urls.host(url)) != attempt.domain.name
+
     async def _take_another_slot(self, attempt: Attempt) -> None:
-        """For a user's middleware that sends twice, or has awaited a request of its own."""
+        """For a request that was held up, or that a middleware sends twice or to another domain."""
+        # One sent elsewhere may still reach this site, through a scraping service.
+        outcome = Outcome.OTHER if self._is_astray(attempt) else Outcome.UNSENT
+        self._scheduler.release(attempt, time.monotonic(), outcome)
         waiter: asyncio.Future[Attempt] = asyncio.get_running_loop().create_future()
-        ticket = Ticket(attempt.ticket.url, purpose=Purpose.SLOT, waiter=waiter)
+        ticket = Ticket(attempt.request.url, purpose=Purpose.SLOT, waiter=waiter)
         self._scheduler.add(ticket, time.monotonic())
         granted = await waiter
         if not granted.has_slot:
-            raise Failure(attempt.domain.health.cause)
-        attempt.sent, attempt.has_slot = granted.sent, True
+            raise Failure(granted.domain.health.cause)
+        attempt.domain, attempt.sent, attempt.has_slot = granted.domain, granted.sent, True
 
 
 class UnusedSlot:

@@ -19,7 +19,8 @@ _STATUSES = frozenset({301, 302, 303, 307, 308})
 _BODY_HEADERS = [
     f"content-{name}" for name in ("type", "length", "encoding", "language", "location")
 ]
-_CREDENTIAL = re.compile(r"auth|cookie|token|key|secret|^host$")
+# Any other header may be a credential, and stays with its origin.
+_HARMLESS = ("accept", "cache-control", "content-", "range", "referer", "sec-ch-", "user-agent")
 _REFRESH = re.compile(r"\s*(\d+)[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?(['\"]?)(.+)", re.I | re.S | re.A)
 
 
@@ -100,7 +101,7 @@ def _redirected(request: Request, url: str, status: int) -> Request:
         hop.method, hop.body = "GET", b""
         unwanted += _BODY_HEADERS
     if urls.origin(url) != urls.origin(request.url):
-        unwanted += filter(_CREDENTIAL.search, hop.headers)
+        unwanted += (name for name in hop.headers if not name.startswith(_HARMLESS))
     for name in unwanted:
         hop.headers.pop(name, None)
     return hop

@@ -60,14 +60,18 @@ class Retries:
         if ticket.purpose is Purpose.CANARY or domain.health.state is State.GIVEN_UP:
             return
         refused = symptom in (Symptom.REFUSAL, Symptom.CAPTCHA)
-        if not (refused or may_repeat(attempt) or not getattr(failure, "sent", True)):
+        status = getattr(failure.response, "status", 0)
+        not_acted_on = (
+            status == 429 or symptom is Symptom.CAPTCHA or not getattr(failure, "sent", True)
+        )
+        if not (not_acted_on or may_repeat(attempt)):
             failure.cause += f" (a {attempt.request.method} is sent again only if `idempotent`)"
             return
         if refused:
             self._ledger.tally("refusals")
         if domain.health.site_at_fault(attempt.sent):
             raise Again(backoff(1))
-        overloaded = getattr(failure.response, "status", 0) == 503 and domain.limiter.refusing
+        overloaded = status == 503 and domain.limiter.refusing
         free = FREE_REFUSALS if refused else FREE_503S * overloaded
         last_refusal, ticket.refused_at = ticket.refused_at, time.monotonic()
         _excuse(attempt, last_refusal, free, after)

@@ -6,6 +6,7 @@ import math
 import time
 from dataclasses import dataclass
 
+from isal import isal_zlib
 from protego import Protego
 
 from crawler.errors import Failure, HttpError, NetworkError, Skipped
@@ -20,15 +21,14 @@ logger = logging.getLogger("crawler")
 FORBIDDEN = "forbidden by robots.txt (the setting is `robots`)"
 LONGEST_FILE = 512 * 1024  # what follows is ignored, as the standard allows
 _KEEP, _KEEP_FAILURE = 24 * 3600, 60
-_MOST_ORIGINS, _MOST_BYTES = 8192, 4_000_000
+_MOST_ORIGINS, _MOST_BYTES = 8192, 2_000_000
 _BOUND = (Purpose.PAGE, Purpose.AWAITED, Purpose.LOGIN)
 
 
 @dataclass(slots=True)
 class _Rules:
     expires: float
-    parser: Protego | None = None  # None allows everything
-    size: int = 0
+    packed: bytes = b""  # the file, compressed; empty if there is none
     delay: float = 0
     failure: Failure | None = None
     proxy: str | None = None  # through which the failure came
@@ -39,15 +39,16 @@ class Robots:
     def __init__(self, fetch: Fetch, spawn: Spawn) -> None:
         self._fetch, self._spawn = fetch, spawn
         self._rules: dict[str, _Rules] = {}  # the one used longest ago comes first
-        self._bytes = 0
+        self._parsers: dict[bytes, tuple[Protego, int]] = {}  # likewise; these are far larger
+        self._parsed_bytes = 0
         self._reading: dict[str, asyncio.Task[None]] = {}
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
         if attempt.domain.rule.robots and attempt.ticket.purpose in _BOUND:
-            self._check(attempt)
+            await self._check(attempt)
         return await call_next(attempt)
 
-    def _check(self, attempt: Attempt) -> None:
+    async def _check(self, attempt: Attempt) -> None:
         request, domain = attempt.request, attempt.domain
         origin = urls.origin(request.url)
         rules = self._rules.get(origin)
@@ -64,7 +65,8 @@ class Robots:
             kind = Skipped if isinstance(rules.failure, Skipped) else Failure
             raise kind(rules.failure.cause, rules.failure.detail)
         domain.obey_crawl_delay(rules.delay)
-        if rules.parser and not rules.parser.can_fetch(request.url, domain.rule.user_agent):
+        parser = rules.packed and await self._parser(rules.packed)
+        if parser and not parser.can_fetch(request.url, domain.rule.user_agent):
             if attempt.ticket.depth == 0 and not rules.warned:
                 rules.warned = True
                 logger.warning(
@@ -78,7 +80,7 @@ class Robots:
         request = Request(f"{origin}/robots.txt", proxy=attempt.request.proxy, render=False)
         try:
             response = await self._fetch(request, Purpose.ROBOTS)
-            rules = await asyncio.to_thread(_parse, response.body, attempt.domain.rule.user_agent)
+            rules = await self._rules_in(response.body, attempt.domain.rule.user_agent)
         except Failure as failure:
             rules = _after(failure, request)
         finally:
@@ -86,23 +88,32 @@ class Robots:
         if rules.delay > 10:
             logger.warning("%s asks for %g s between requests (Crawl-delay).", origin, rules.delay)
         attempt.domain.obey_crawl_delay(rules.delay)
-        self._keep(origin, rules)
-
-    def _keep(self, origin: str, rules: _Rules) -> None:
-        self._bytes += rules.size - self._rules.pop(origin, _Rules(0)).size
-        while self._rules and (len(self._rules) >= _MOST_ORIGINS or self._bytes > _MOST_BYTES):
-            self._bytes -= self._rules.pop(next(iter(self._rules))).size
+        if len(self._rules) >= _MOST_ORIGINS:
+            del self._rules[next(iter(self._rules))]
         self._rules[origin] = rules
 
+    async def _rules_in(self, body: bytes, agent: str) -> _Rules:
+        if len(body) > LONGEST_FILE:
+            body = body[:LONGEST_FILE].rpartition(b"\n")[0]
+        packed = isal_zlib.compress(body)
+        delay = (await self._parser(packed)).crawl_delay(agent) or 0
+        return _Rules(time.monotonic() + _KEEP, packed, delay if 0 < delay < math.inf else 0)
 
-def _parse(body: bytes, agent: str) -> _Rules:
-    if len(body) > LONGEST_FILE:
-        body = body[:LONGEST_FILE].rpartition(b"\n")[0]
-    parser = Protego.parse(body.decode("utf-8-sig", "replace"))
-    delay = parser.crawl_delay(agent) or 0
-    delay = delay if 0 < delay < math.inf else 0
-    forbids = b"disallow" in body.lower()
-    return _Rules(time.monotonic() + _KEEP, parser if forbids else None, len(body) * forbids, delay)
+    async def _parser(self, packed: bytes) -> Protego:
+        """With many large files, one is parsed again; it is never fetched again."""
+        parsers = self._parsers
+        if packed not in parsers:
+            text = isal_zlib.decompress(packed).decode("utf-8-sig", "replace")
+            parser = await asyncio.to_thread(Protego.parse, text)
+            if packed not in parsers:
+                self._parsed_bytes += len(text)
+                while parsers and (
+                    self._parsed_bytes > _MOST_BYTES or len(parsers) > _MOST_ORIGINS
+                ):
+                    self._parsed_bytes -= parsers.pop(next(iter(parsers)))[1]
+                parsers[packed] = parser, len(text)
+        entry = parsers[packed] = parsers.pop(packed)
+        return entry[0]
 
 
 def _after(failure: Failure, request: Request) -> _Rules:

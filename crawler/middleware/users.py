@@ -28,7 +28,7 @@ class UsersMiddleware:
         async def fetch(request: Request) -> Response:
             # The request that it awaits may need this very slot.
             self._scheduler.release(attempt, time.monotonic(), Outcome.UNSENT)
-            return await self._fetch(request, Purpose.LOGIN)
+            return await self._fetch(request, Purpose.MIDDLEWARE)
 
         token = current_fetch.set(fetch)
         try:

@@ -20,6 +20,7 @@ from crawler.store.recipes import Recipes, key_of
 
 OFF_SITE = "off-site (not in allowed_domains)"
 _SPILL_ROWS, _SPILL_BYTES = 1000, 2_000_000
+_MOST_UNFILTERED = 300_000
 
 
 @dataclass(slots=True)
@@ -33,11 +34,19 @@ class Harvest:
     size: int = 0
     duplicates: int = 0
     outputs: int = 0
-    unfiltered: int = 0
+    unfiltered: dict[int, int] = field(default_factory=dict)  # how often, by hash of the key
     spilled: bool = False
     repeats: Counter[int] | None = None  # hashes of the items from its last run
     failure: Failure | None = None
     closing: CloseSpider | None = None
+
+    def unique(self, key: str) -> str:
+        """A key that no other request has, yet the same if this callback runs again."""
+        counts, hashed = self.unfiltered, hash(key)
+        if hashed not in counts and len(counts) >= _MOST_UNFILTERED:
+            return f"{key} {self.ticket.id}/{self.outputs}"  # this relies on the order of yields
+        counts[hashed] = counts.get(hashed, 0) + 1
+        return f"{key} {self.ticket.id}.{counts[hashed]}"
 
     @property
     def is_large(self) -> bool:
@@ -64,9 +73,7 @@ class Intake:
                 harvest.outputs += 1
                 key, seen = key_of(output), self._seen
                 if output.dont_filter:
-                    # Unique, yet the same if this callback runs again after a crash.
-                    harvest.unfiltered += 1
-                    key = f"{key} {harvest.ticket.id}.{harvest.unfiltered}"
+                    key = harvest.unique(key)
                 if key in seen.recent or key in seen.older or key in harvest.found:
                     harvest.duplicates += 1
                     return False

@@ -45,7 +45,13 @@ class Scraper:
 
     async def read(self, attempt: Attempt, response: Response) -> None:
         """Decompress and parse a page that no callback is about to get."""
-        await self.pool.run(partial(_prepare, attempt, response))
+
+        def read() -> None:
+            _prepare(attempt, response)
+            if attempt.ticket.id:  # it has yet to wait for its turn, and a tree is large
+                response.release()
+
+        await self.pool.run(read)
 
     async def scrape(self, attempt: Attempt, response: Response) -> None:
         request = attempt.request

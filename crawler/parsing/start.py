@@ -14,6 +14,7 @@ from crawler.http.response import Response
 from crawler.parsing.callbacks import all_outputs, as_outputs, is_async, is_our_cancellation, record
 from crawler.parsing.intake import Harvest
 from crawler.parsing.scraper import Scraper
+from crawler.pipelines.items import is_item, snapshot
 from crawler.scheduler import Purpose, Ticket
 from crawler.threads import in_batches
 
@@ -114,7 +115,14 @@ class Starter:
 
 
 def _lazily(start: Callable[[], Any]) -> Iterable[Any]:
-    yield from as_outputs(start())
+    """Copies of what it yields: it goes on, and may change them, before they are taken."""
+    for output in as_outputs(start()):
+        if isinstance(output, Request) and len(fields := vars(output)) > 1:
+            yield output.replace(
+                **{k: snapshot(fields[k]) for k in fields.keys() & {"meta", "cb_kwargs"}}
+            )
+        else:
+            yield snapshot(output) if is_item(output) else output
 
 
 def _request_for(url: str) -> Request | Unusable:

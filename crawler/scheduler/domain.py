@@ -33,6 +33,7 @@ class Domain:
         self.progress_at = self.last_start = -math.inf
         self.filed: tuple[float, int, Domain] | None = None  # its entry in the scheduler's heaps
         self.snoozed = False
+        self._not_before = -math.inf  # one interval after another run's or worker's last start
 
     @property
     def interval(self) -> float:
@@ -62,7 +63,7 @@ class Domain:
     def ready_at(self) -> float:
         if self.health.state is State.GIVEN_UP:
             return -math.inf  # its requests end without being sent
-        return max(self.limiter.ready_at(), self.health.probe_at)
+        return max(self.limiter.ready_at(), self.health.probe_at, self._not_before)
 
     @property
     def head_size(self) -> int:
@@ -86,7 +87,7 @@ class Domain:
 
     @property
     def is_idle(self) -> bool:
-        return not self.tickets and self.stored == NOTHING
+        return not (self.tickets or self.limiter.open) and self.stored == NOTHING
 
     def settle_doubts(self, now: float) -> None:
         """Tell those who wait whether their failures were the site's fault."""
@@ -116,20 +117,20 @@ class Domain:
     def note(self, wall_offset: float) -> str:
         """What a later run, or another worker, needs to know."""
         limiter, canary = self.limiter, self.health.canary
-        quiet_until = limiter.paused_until
-        if self.interval > DIVISIBLE_INTERVAL:
-            quiet_until = max(quiet_until, self.last_start + self.interval)
+        spaced = self.interval > DIVISIBLE_INTERVAL
         return json.dumps(
             {
                 "learnt": limiter.learnt(),
-                "quiet_until": max(0, quiet_until + wall_offset),
+                "paused_until": limiter.paused_until + wall_offset,
+                "next_start": self.last_start + self.interval + wall_offset if spaced else 0,
                 "canary": canary[0] if canary and not canary[1] else None,
             }
         )
 
     def restore(self, note: str, wall_offset: float) -> None:
         fields = json.loads(note)
-        self.limiter.pause(fields["quiet_until"] - wall_offset)
+        self.limiter.pause(fields["paused_until"] - wall_offset)
+        self._not_before = max(self._not_before, fields["next_start"] - wall_offset)
         if not self.restored:
             self.limiter.restore(fields["learnt"])
             if fields["canary"]:

@@ -106,6 +106,8 @@ class Scheduler:
             self.review(domain, now)
 
     def review(self, domain: Domain, now: float) -> None:
+        if domain.limiter.paused_until - now > domain.rule.patience:
+            domain.health.give_up("the site asks for a wait longer than `patience`")
         if domain.doubts:
             domain.settle_doubts(now)
         if not domain.restored or domain.is_short(domain.stored):

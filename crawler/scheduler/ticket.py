@@ -23,6 +23,7 @@ class Purpose(Enum):
     PAGE = auto()
     AWAITED = auto()
     LOGIN = auto()
+    MIDDLEWARE = auto()  # awaited by a user's middleware, which robots.txt itself passes through
     ROBOTS = auto()
     CANARY = auto()
     ASSET = auto()  # asked for by a page in the browser, from that page's own site

@@ -36,7 +36,8 @@ def test_cookies_retries_values_and_pauses_come_back(serve, project):
         body="""
         custom_settings = {"retries": 2}
         def parse(self, response):
-            yield response.follow("/next", errback=self.failed, meta={"day": (date(2020, 1, 2), {1})})
+            meta = {"day": (date(2020, 1, 2), {1})}
+            yield response.follow("/next", errback=self.failed, meta=meta)
         def failed(self, failure):
             yield {"p": [self.resumed, failure.request.meta["day"] == (date(2020, 1, 2), {1})]}
         """,
@@ -55,32 +56,40 @@ def test_cookies_retries_values_and_pauses_come_back(serve, project):
 @pytest.mark.parametrize(("idempotent", "sent", "code"), [(False, 1, 1), (True, 2, 0)])
 def test_a_post_that_may_have_been_sent(serve, project, idempotent, sent, code):
     site = serve({"/order": [after(20), "<p>ok"]})
-    start = f"def start(self):\n    yield Request('{site / 'order'}', method='POST', idempotent={idempotent})\n"
-    project.spider(body=start + "def parse(self, response):\n    yield {}")
+    body = f"""
+    def start(self):
+        yield Request("{site.url}/order", method="POST", idempotent={idempotent})
+    def parse(self, response):
+        yield dict()
+    """
+    project.spider(body=body)
     kill_at(project, site, "/order")
     finished = project.crawl()
     assert (len(site.visits()), finished.code) == (sent, code)
     assert ("outcome unknown" in finished.err) == (not idempotent)
 
 
-STUCK = {
-    "server": "def parse(self, response):\n    yield {'p': 'ok'}\n    yield response.follow('/stall')",
-    **{
-        f"{kind}callback": "def parse(self, response):\n    yield {'p': 'ok'}\n"
-        "    yield response.follow('/next', self.stuck)\n"
-        f"{kind}def stuck(self, response):\n    time.sleep(100)"
-        for kind in ("", "async ")
-    },
-}
+STUCK = """
+def parse(self, response):
+    yield dict(p="ok")
+    yield response.follow("{path}", self.stuck)
+{kind}def stuck(self, response):
+    time.sleep(100)
+"""
 
 
 @pytest.mark.parametrize(
-    ("stuck", "number"),
-    [("server", signal.SIGINT), ("callback", signal.SIGTERM), ("async callback", signal.SIGINT)],
+    ("path", "kind", "number"),
+    [
+        ("/stall", "", signal.SIGINT),
+        ("/next", "", signal.SIGTERM),
+        ("/next", "async ", signal.SIGINT),
+    ],
+    ids=["server", "callback", "async callback"],
 )
-def test_a_signal_stops_whatever_is_stuck(serve, project, stuck, number):
+def test_a_signal_stops_whatever_is_stuck(serve, project, path, kind, number):
     site = serve({"/stall": after(100), ...: "<p>"})
-    project.spider(site.url, body=STUCK[stuck], top="import time")
+    project.spider(site.url, body=STUCK.format(path=path, kind=kind), top="import time")
     process = project.start_crawl("-o", "items.json")
     until(lambda: len(site.visits()) == 2)
     time.sleep(0.3)

@@ -133,6 +133,7 @@ def test_a_host_that_never_answers_is_given_up_with_the_cause(serve, crawl, monk
         (status(500), False, 1),
         (Hangup(), False, 1),
         (status(429), False, 2),
+        (status(503, retry_after=0), False, 1),
         (status(500), True, 2),
     ],
 )
@@ -174,3 +175,42 @@ def test_a_captcha_behind_a_redirect_is_left_by_the_first_url(serve, crawl):
     assert crawl(
         serve({"/": [moved("/captcha"), "ok"], "/captcha": "?"}).url, spider=Wary
     ).values() == ["ok"]
+
+
+def test_an_outage_is_noticed_where_every_page_comes_by_redirect(serve, crawl):
+    home = [anchors("/2"), status(502), anchors("/2")]
+    site = serve({"/1": moved("/1/"), "/1/": home, "/2": [status(502)] * 3 + ["<p>ok"]})
+    assert crawl(site / 1, retries=1).values() == ["ok"]
+
+
+def test_an_outage_is_noticed_where_every_request_is_a_post(serve, crawl):
+    robots = [status(404), status(502), status(404)]
+    site = serve({"/robots.txt": robots, "/": ["more", *[status(502)] * 3, "ok"]})
+
+    class Paging(Spider):
+        def start(self):
+            yield Request(site.url, method="POST", body="1")
+
+        def parse(self, response):
+            yield {"p": response.text}
+            yield response.request.replace(body="2")
+
+    assert crawl(spider=Paging, retries=1, idempotent=True).values() == ["more", "ok"]
+
+
+def test_a_stored_wait_beyond_patience_is_a_loss_again_and_no_hang(serve, crawl):
+    site = serve({"/": status(429, retry_after=86400)})
+    assert [crawl(site.url, job="x").report.lost for _ in range(2)] == [1, 1]
+    assert len(site.visits()) == 1
+
+
+def test_pages_sent_to_one_captcha_are_no_duplicates(serve, crawl):
+    class Wary(Spider):
+        def parse(self, response):
+            if "captcha" in response.url:
+                raise Blocked
+            yield {"p": response.url}
+            yield from response.follow_all(css="a")
+
+    unlucky = {f"/{n}": [moved("/captcha"), "ok"] for n in range(0, 40, 8)}
+    assert len(crawl(serve({"/": HOME, ...: "ok"} | unlucky).url, spider=Wary).items) == 41

@@ -48,3 +48,10 @@ def test_crawl_delay(serve, crawl):
     site = serve({"/robots.txt": "User-agent: *\nCrawl-delay: 0.4", "/": anchors(1, 2), ...: "<p>"})
     crawl(site.url)
     assert [b.time - a.time > 0.25 for a, b in pairwise(site.log)] == [True] * 3
+
+
+def test_a_file_that_is_pushed_out_of_memory_is_not_fetched_again(serve, crawl, monkeypatch):
+    monkeypatch.setattr("crawler.middleware.robots._MOST_BYTES", 10)
+    sites = [serve(PAGES | {"/robots.txt": answer(RULES + b"\n#%d" % n)}) for n in range(3)]
+    assert crawl(*(site.url for site in sites)).causes("skipped") == {FORBIDDEN: 6}
+    assert [len(site.visits("/robots.txt")) for site in sites] == [1, 1, 1]

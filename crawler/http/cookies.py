@@ -1,36 +1,19 @@
 """Cookies by RFC 6265, one jar for each session. Values go back byte for byte as they came."""
 
 import json
-import math
 import os
 import threading
 import time
 from collections.abc import Iterable
-from functools import cache
-from http.cookiejar import http2time  # type: ignore[attr-defined]
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import can_ada
 
 from crawler.http import urls
+from crawler.http.cookie_formats import CONTROL, Cookie, from_file, from_header, is_secure
 
 MOST_COOKIES = 100_000
 MOST_FOR_A_DOMAIN = 3_000
-LONGEST_COOKIE = 4096
-
-
-class Cookie(NamedTuple):
-    domain: str
-    path: str
-    name: str
-    value: str
-    host_only: bool = True
-    secure: bool = False
-    http_only: bool = False
-    expires: float = math.inf
-    origin: str | None = None  # a cookie set by hand goes to one origin only
-    created: float = 0
 
 
 class CookieJars:
@@ -52,25 +35,18 @@ class CookieJars:
 
     def set(self, url: str, name: str, value: str, session: str | None = None) -> None:
         """Set a cookie for every path of this URL's origin."""
-        if ";" in name + value or "=" in name or not (name + value).isprintable():
+        if ";" in name + value or "=" in name or CONTROL.search(name + value):
             raise ValueError(f"The cookie {name!r} holds a semicolon or a control character.")
         target = can_ada.parse(url)
         self.put(Cookie(target.hostname, "/", name, value, origin=target.origin), session)
 
     def load(self, path: str | os.PathLike[str], session: str | None = None) -> None:
         """Read a browser's cookies.txt."""
-        for number, line in enumerate(Path(path).read_text("utf-8-sig").splitlines(), 1):
-            entry = line.lstrip().removeprefix("#HttpOnly_")
-            if not entry or entry.startswith("#"):
-                continue
-            try:
-                domain, wide, cookie_path, secure, expires, name, *value = entry.split(None, 6)
-                until = float(expires) or math.inf
-            except ValueError:
-                raise ValueError(f"{path}, line {number}: not a line of a cookies.txt.") from None
-            flags = wide.upper() != "TRUE", secure.upper() == "TRUE", entry != line.lstrip()
-            host, text = domain.lstrip(".").lower(), "".join(value).strip()
-            self.put(Cookie(host, cookie_path, name, text, *flags, until), session)
+        cookies = list(from_file(Path(path).expanduser().read_bytes(), os.fspath(path)))
+        if not cookies:
+            raise ValueError(f"{path} holds no cookies. Export them again.")
+        for cookie in cookies:
+            self.put(cookie, session)
 
     def header(self, url: str, session: str | None) -> bytes:
         pairs = (f"{c.name}={c.value}" if c.name else c.value for c in self.matching(url, session))
@@ -79,12 +55,12 @@ class CookieJars:
     def receive(self, url: str, lines: Iterable[bytes], session: str | None) -> None:
         target = can_ada.parse(url)
         for line in lines:
-            if cookie := _parse(line.decode("utf-8", "surrogateescape"), target):
+            if cookie := from_header(line, target):
                 self.put(cookie, session)
 
     def matching(self, url: str, session: str | None) -> list[Cookie]:
         target, now = can_ada.parse(url), time.time()
-        host, secure = target.hostname, _is_secure(target)
+        host, secure = target.hostname, is_secure(target)
         with self._lock:
             cookies = [
                 cookie
@@ -99,15 +75,18 @@ class CookieJars:
             ]
         return sorted(cookies, key=lambda cookie: (-len(cookie.path), cookie.created))
 
-    def put(self, cookie: Cookie, session: str | None) -> None:
-        place = (session or "", cookie.domain, cookie.path, cookie.name)
+    def put(self, cookie: Cookie, session: str | None, by_script: bool = False) -> None:
+        """One that has expired deletes its namesake."""
+        place, now = (session or "", cookie.domain, cookie.path, cookie.name), time.time()
         with self._lock:
             old = self._jars.get(place[:2], {}).get(cookie.path, {}).get(cookie.name)
-            cookie = cookie._replace(created=old.created if old else time.time())
-            if cookie != old and (old or cookie.expires > time.time()):
-                self._change(place, cookie if cookie.expires > time.time() else None)
+            if by_script and old and old.http_only:
+                return
+            cookie = cookie._replace(created=old.created if old else now)
+            if cookie != old and (old or cookie.expires > now):
+                self._change(place, cookie if cookie.expires > now else None)
                 if not old:
-                    self._make_room(place[:2])
+                    self._make_room(place[:2], now)
 
     def take_changes(self) -> dict[str, str | None]:
         """What to store since the last call. None stands for a cookie that is gone."""
@@ -136,76 +115,18 @@ class CookieJars:
         if paths:
             self._jars[session, domain] = paths
 
-    def _make_room(self, jar: tuple[str, str]) -> None:
+    def _make_room(self, jar: tuple[str, str], now: float) -> None:
         if self._count > MOST_COOKIES:
             jar = next(iter(self._jars))
         elif sum(map(len, self._jars[jar].values())) <= MOST_FOR_A_DOMAIN:
             return
-        path, named = next(iter(self._jars[jar].items()))
-        self._change((*jar, path, next(iter(named))), None)
-
-
-def _parse(line: str, target: can_ada.URL) -> Cookie | None:
-    pair, *rest = line.split(";")
-    name, equals, value = pair.partition("=")
-    name, value = (name.strip(" \t"), value.strip(" \t")) if equals else ("", name.strip(" \t"))
-    attributes = {k.strip().lower(): v.strip() for k, _, v in (a.partition("=") for a in rest)}
-    host, secure = target.hostname, "secure" in attributes
-    domain = attributes.get("domain", "").removeprefix(".").lower()
-    if domain and (domain not in urls.parents(host) or _suffixes().is_public(domain)):
-        if domain != host:
-            return None
-        domain = ""
-    path = attributes.get("path", "")
-    if not path.startswith("/"):
-        path = target.pathname.rpartition("/")[0] or "/"
-    acceptable = (
-        0 < len(name) + len(value) <= LONGEST_COOKIE
-        and len(path) <= 1024
-        and not any(character < " " or character == "\x7f" for character in pair.replace("\t", ""))
-        and (_is_secure(target) or not secure)
-        and (secure or not name.lower().startswith(("__secure-", "__host-")))
-        and not (name.lower().startswith("__host-") and (domain or path != "/"))
-    )
-    flags = not domain, secure, "httponly" in attributes
-    return (
-        Cookie(domain or host, path, name, value, *flags, _expiry(attributes))
-        if acceptable
-        else None
-    )
-
-
-def _expiry(attributes: dict[str, str]) -> float:
-    age = attributes.get("max-age", "")
-    if age.isascii() and age.removeprefix("-").isdigit():
-        return time.time() + float(age)
-    try:
-        date = http2time(attributes.get("expires", ""))
-    except ValueError:
-        date = None
-    return math.inf if date is None else float(date)
-
-
-def _is_secure(target: can_ada.URL) -> bool:
-    host = target.hostname  # browsers trust loopback as they trust https
-    loopback = host in ("localhost", "[::1]") or (host.startswith("127.") and host[-1].isdigit())
-    return target.protocol == "https:" or loopback
+        # A login is mostly the oldest cookie, so what looks like one goes last.
+        cookies = (cookie for named in self._jars[jar].values() for cookie in named.values())
+        least = min(cookies, key=lambda c: (c.expires > now, c.http_only, c.path == "/", c.created))
+        self._change((*jar, least.path, least.name), None)
 
 
 def _paths(path: str) -> set[str]:
     """Every cookie path that matches this one."""
     slashes = [n for n, character in enumerate(path) if character == "/"]
     return {path, *(path[:n] for n in slashes), *(path[: n + 1] for n in slashes)}
-
-
-def site_of(host: str) -> str:
-    """The registrable domain."""
-    is_address = host.rpartition(".")[2].isdigit()
-    return host if is_address else _suffixes().privatesuffix(host) or host
-
-
-@cache
-def _suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList
-
-    return PublicSuffixList()

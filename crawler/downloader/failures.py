@@ -13,6 +13,7 @@ from crawler.errors import Failure, NetworkError
 
 TIMED_OUT = "timed out"
 BAD_CERTIFICATE = "certificate not trusted (see `verify`)"
+_GARBLED = "connection dropped or answer garbled"
 
 
 class ProxyFailure(NetworkError):
@@ -22,30 +23,35 @@ class ProxyFailure(NetworkError):
 def explain(error: Exception, proxied: bool) -> Failure:
     causes = list(_chain(error))
     detail = str(error) or next((str(cause) for cause in causes if str(cause)), "")
-    if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | ValueError):
-        return Failure("the request cannot be sent", type(error).__name__)  # it may quote a header
+    libraries = {type(cause).__module__.partition(".")[0] for cause in causes}
     if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
         return NetworkError(BAD_CERTIFICATE, detail, sent=False)
+    if "h2" in libraries:  # httpx calls it our fault when a server ends a busy connection
+        return NetworkError(_GARBLED, "HTTP/2")
+    if "socksio" in libraries:
+        return ProxyFailure("no SOCKS5 answer", sent=False)
+    if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | ValueError):
+        return Failure("the request cannot be sent", type(error).__name__)  # it may quote a header
     if isinstance(error, httpx.ProxyError):
-        if re.match(r"5\d\d\b|Proxy Server could not connect", detail):
+        if re.match(r"(403|5\d\d)\b|Proxy Server could not connect", detail):
             return NetworkError("the proxy cannot reach the site", detail, sent=False)
         return ProxyFailure("refused", detail, sent=False)
-    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+    if isinstance(error, httpx.ConnectTimeout):  # a tunnel waits for the site too
+        return NetworkError("timed out connecting" + " through the proxy" * proxied, sent=False)
+    if isinstance(error, httpx.ConnectError):
         if any(isinstance(cause, ssl.SSLError) for cause in causes):
             return NetworkError("TLS handshake failed", detail, sent=False)
         kind = ProxyFailure if proxied else NetworkError
         return kind(_why_no_connection(causes), detail, sent=False)
     if isinstance(error, TimeoutError | httpx.TimeoutException):
         return NetworkError(TIMED_OUT)
-    return NetworkError("connection dropped or answer garbled", detail or type(error).__name__)
+    return NetworkError(_GARBLED, detail or type(error).__name__)
 
 
 def _why_no_connection(causes: list[BaseException]) -> str:
     for cause in causes:
         if isinstance(cause, socket.gaierror | aiohttp.ClientConnectorDNSError):
             return "name not found"
-        if isinstance(cause, httpx.ConnectTimeout):
-            return "timed out connecting"
         if getattr(cause, "errno", None) == errno.ECONNREFUSED:
             return "connection refused"
     return "cannot connect"

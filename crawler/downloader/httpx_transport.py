@@ -18,6 +18,9 @@ class _Lane:
     transport: httpx.AsyncHTTPTransport
     origin: tuple[object, ...]
     load: int = 0
+    # httpx leaves a broken-off HTTP/2 stream open. Its data uses up the connection's window, and
+    # a connection that has died in silence would be used for ever.
+    spoilt: bool = False
 
 
 class HttpxLanes:
@@ -32,7 +35,7 @@ class HttpxLanes:
             await self._close(next(iter(self._idle)))
         origin = (route, request.url.scheme, request.url.netloc)
         lanes = self._lanes.setdefault(origin, [])
-        lane = next((lane for lane in lanes if lane.load < route.width), None)
+        lane = next((each for each in lanes if each.load < route.width and not each.spoilt), None)
         if lane is None:
             lanes.append(lane := _Lane(route.new_pool(), origin))
         lane.load += 1
@@ -40,20 +43,25 @@ class HttpxLanes:
         try:
             response = await lane.transport.handle_async_request(request)
         except BaseException:
-            self.leave(lane)
+            await self.leave(lane, whole=False)
             raise
         assert isinstance(response.stream, httpx.AsyncByteStream)
         response.stream = _Body(response.stream, self, lane)
         return response
 
-    def leave(self, lane: _Lane) -> None:
+    async def leave(self, lane: _Lane, whole: bool) -> None:
         lane.load -= 1
-        if not lane.load:
+        lane.spoilt |= not whole
+        if lane.load:
+            return
+        if lane.spoilt:
+            await self._close(lane)
+        else:
             self._idle[lane] = None
 
     async def aclose(self) -> None:
         for lane in [lane for lanes in self._lanes.values() for lane in lanes]:
-            await self._close(lane)
+            await lane.transport.aclose()
 
     async def _close(self, lane: _Lane) -> None:
         self._idle.pop(lane, None)
@@ -64,16 +72,17 @@ class HttpxLanes:
 
 
 class HttpxTransport(httpx.AsyncBaseTransport):
-    def __init__(self, lanes: HttpxLanes, tls: ssl.SSLContext, proxy: str | None, http2: bool):
+    def __init__(
+        self, lanes: HttpxLanes, tls: ssl.SSLContext, proxy: httpx.Proxy | None, http2: bool
+    ) -> None:
         self._lanes, self._tls, self._proxy, self._http2 = lanes, tls, proxy, http2
         self.width = _STREAMS if http2 else 1
 
     def new_pool(self) -> httpx.AsyncHTTPTransport:
-        proxy = self._proxy and httpx.Proxy(
-            self._proxy, ssl_context=self._tls if self._proxy.startswith("https:") else None
-        )
         limits = httpx.Limits(max_connections=None, keepalive_expiry=15)
-        return httpx.AsyncHTTPTransport(self._tls, http2=self._http2, limits=limits, proxy=proxy)
+        return httpx.AsyncHTTPTransport(
+            self._tls, http2=self._http2, limits=limits, proxy=self._proxy
+        )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         return await self._lanes.send(self, request)
@@ -82,12 +91,15 @@ class HttpxTransport(httpx.AsyncBaseTransport):
 class _Body(httpx.AsyncByteStream):
     def __init__(self, stream: httpx.AsyncByteStream, lanes: HttpxLanes, lane: _Lane) -> None:
         self._stream, self._lanes, self._lane = stream, lanes, lane
+        self._whole = False
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return aiter(self._stream)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            yield chunk
+        self._whole = True
 
     async def aclose(self) -> None:
         try:
             await self._stream.aclose()
         finally:
-            self._lanes.leave(self._lane)
+            await self._lanes.leave(self._lane, self._whole)

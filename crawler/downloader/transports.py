@@ -9,7 +9,9 @@ from crawler import usercode
 from crawler.downloader.aiohttp_transport import AiohttpTransport, open_session
 from crawler.downloader.guard import Guard
 from crawler.downloader.httpx_transport import HttpxLanes, HttpxTransport
-from crawler.errors import Failure, UsageError
+from crawler.downloader.plugged_transport import PluggedTransport
+from crawler.errors import CannotContinue, UsageError
+from crawler.http import urls
 from crawler.settings import DomainSettings, Settings
 
 _BUILT_IN = ("aiohttp", "httpx")
@@ -65,16 +67,19 @@ class Transports:
             key = (rule.transport, proxy)
             if key not in self._users_own:
                 self._users_own[key] = _from_factory(rule.transport, proxy)
-            return self._users_own[key]
+            return PluggedTransport(self._users_own[key], rule.timeout)
         socks = proxy is not None and proxy.startswith("socks")
         if rule.transport == "httpx" or rule.http2 or socks or not utf8:
-            return HttpxTransport(self._lanes, self._tls(rule), proxy, rule.http2)
+            tunnel = httpx.Proxy(proxy) if proxy else None
+            if tunnel and tunnel.url.scheme == "https":
+                tunnel.ssl_context = self._tls(rule, http2=False)
+            return HttpxTransport(self._lanes, self._tls(rule, rule.http2), tunnel, rule.http2)
         # aiohttp has made the default context already, and a second would take 20 ms.
         tls = True if rule.verify is True and not rule.client_cert else self._tls(rule)
         return AiohttpTransport(self._proxied if proxy else self._direct, tls, proxy)
 
-    def _tls(self, rule: DomainSettings) -> ssl.SSLContext:
-        key = (rule.verify, rule.client_cert, rule.http2)  # httpx sets ALPN on the context
+    def _tls(self, rule: DomainSettings, http2: bool = False) -> ssl.SSLContext:
+        key = (rule.verify, rule.client_cert, http2)  # httpx sets ALPN on the context
         if key not in self._contexts:
             self._contexts[key] = _tls_context(self._root, rule.verify, rule.client_cert)
         return self._contexts[key]
@@ -84,9 +89,13 @@ def _from_factory(name: str, proxy: str | None) -> httpx.AsyncBaseTransport:
     factory = usercode.load(name, "transport")
     try:
         # One that takes no proxy fails here, and so can never go direct by mistake.
-        transport: httpx.AsyncBaseTransport = factory(proxy=proxy) if proxy else factory()
+        transport = factory(proxy=proxy) if proxy else factory()
     except Exception as error:
-        raise Failure(f"the transport {name} cannot be created", usercode.one_line(error)) from None
+        reason = urls.without_password(usercode.one_line(error))
+        raise CannotContinue(f"transport: cannot create {name}. {reason}") from None
+    if not isinstance(transport, httpx.AsyncBaseTransport):
+        kind = type(transport).__name__
+        raise CannotContinue(f"transport: {name} gave a {kind}, not an httpx.AsyncBaseTransport.")
     return transport
 
 
@@ -103,5 +112,6 @@ def _tls_context(root: Path, verify: bool | str, client_cert: tuple[str, ...]) -
             certificate, *key = (root / Path(name).expanduser() for name in client_cert)
             context.load_cert_chain(certificate, key[0] if key else None, password="")
     except OSError as error:
-        raise UsageError(f"{setting}: cannot read the PEM file: {error}") from None
+        names = verify if setting == "verify" else " and ".join(client_cert)
+        raise UsageError(f"{setting}: cannot read {names} as PEM: {error}") from None
     return context

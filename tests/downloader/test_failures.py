@@ -1,0 +1,35 @@
+import ssl
+
+import h2.exceptions
+import httpx
+import pytest
+
+from crawler import Failure, NetworkError
+from crawler.downloader.failures import ProxyFailure, explain
+
+
+def caused(error, cause):
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (httpx.ConnectError(""), ProxyFailure),
+        (httpx.ProxyError("407 Who are you"), ProxyFailure),
+        (httpx.ProxyError("403 Not that site"), NetworkError),
+        (httpx.ProxyError("502 Bad Gateway"), NetworkError),
+        (httpx.ConnectTimeout(""), NetworkError),
+        (ssl.SSLCertVerificationError(), NetworkError),
+        (caused(httpx.LocalProtocolError(""), h2.exceptions.ProtocolError()), NetworkError),
+        (httpx.LocalProtocolError(""), Failure),
+    ],
+)
+def test_whose_fault_it_is(error, kind):
+    assert type(explain(error, proxied=True)) is kind
+
+
+def test_a_header_that_cannot_be_sent_is_not_quoted():
+    failure = explain(httpx.LocalProtocolError("Illegal header value b'secret'"), proxied=False)
+    assert str(failure) == "the request cannot be sent: LocalProtocolError"

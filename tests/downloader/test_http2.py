@@ -1,0 +1,41 @@
+import pytest
+
+from tests.site import anchors
+
+pytest_plugins = ["tests.servers"]
+
+MIRROR = 'location / { return 200 "<p>$server_protocol $connection"; }'
+
+
+@pytest.fixture
+def crawl2(crawl, certificates):
+    return lambda *urls, **rule: crawl(
+        *urls, domains={"default": {"http2": True, "verify": certificates.ca} | rule}
+    )
+
+
+def test_requests_share_one_connection(servers, crawl2):
+    site = servers.nginx(MIRROR)
+    answers = crawl2(*(f"{site}/{n}" for n in range(30))).values()
+    assert len(answers) == 30
+    assert [each.split()[0] for each in set(answers)] == ["HTTP/2.0"]
+
+
+def test_a_server_without_it_gets_http_1(serve, crawl2, certificates):
+    site = serve({"/": anchors("/a"), "/a": "<p>ok"}, tls=certificates.context())
+    assert crawl2(site.url).values() == ["ok"]
+
+
+def test_a_server_that_ends_busy_connections_costs_no_page(servers, crawl2):
+    site = servers.nginx(f"keepalive_requests 20; {MIRROR}")
+    crawled = crawl2(*(f"{site}/{n}" for n in range(100)))
+    assert (len(crawled.items), crawled.causes()) == (100, {})
+
+
+def test_bodies_that_are_broken_off_do_not_block_the_connection(servers, crawl2):
+    with (servers.folder / "large").open("wb") as file:
+        file.truncate(20_000_000)
+    site = servers.nginx(f"location /large {{ root {servers.folder}; }} {MIRROR}")
+    urls = [*(f"{site}/large?{n}" for n in range(3)), f"{site}/small"]
+    crawled = crawl2(*urls, max_size="100KB", concurrency=1, retries=0, timeout=10)
+    assert (len(crawled.items), crawled.causes()) == (1, {"larger than max_size": 3})

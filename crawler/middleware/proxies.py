@@ -1,22 +1,25 @@
 """Chooses a proxy. One that fails is rested, at no cost to the request or the site, and a request
 that should have a proxy never goes without."""
 
+import hashlib
 import logging
 import math
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib import request as urllib
+from urllib.parse import quote, unquote
+
+import can_ada
 
 from crawler.downloader import ProxyFailure
 from crawler.errors import Failure, NetworkError
-from crawler.http import urls
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
 from crawler.middleware import Next
+from crawler.middleware.send_once import may_repeat
 from crawler.scheduler import Again, Attempt
 from crawler.settings.values import proxy_url
 
@@ -29,6 +32,7 @@ _MOST_RECORDS = 10_000
 @dataclass
 class _Record:
     worked: bool = False
+    doubted: bool = False  # its last request failed, by whoever's fault
     failures: int = 0
     failing_since: float = math.inf
     failed_at: float = -math.inf
@@ -42,7 +46,7 @@ class _Record:
 
 class Proxies:
     def __init__(self) -> None:
-        self._environment = getproxies_environment()
+        self._environment = urllib.getproxies_environment()
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
         self._turn = count()
 
@@ -52,40 +56,58 @@ class Proxies:
             return await call_next(attempt)
         if len(self._records) > _MOST_RECORDS + len(proxies):
             self._records.clear()
-        proxy = attempt.proxy = self._choose(attempt, proxies)
+        proxy = self._choose(attempt, proxies)
+        attempt.proxy = _escaped(proxy)
         try:
             response = await call_next(attempt)
-        except ProxyFailure as failure:
-            self._rest(proxy, attempt.sent, str(failure))
-            raise Again from None
+            if not self._records[proxy].worked and _refuses_password(response):
+                raise ProxyFailure("refused", "401: wrong password", sent=False)
         except NetworkError as failure:
-            # It may be the site's fault. But if others have got through, try one of those next.
-            if any(self._records[other].worked for other in proxies if other != proxy):
-                record = self._records[proxy]
-                record.rests_until = time.monotonic() + backoff(4 if not record.worked else 1)
-                record.cause = failure.cause
+            at_fault = isinstance(failure, ProxyFailure) or self._is_odd_one(
+                attempt, proxy, proxies
+            )
+            self._records[proxy].doubted = True
+            if at_fault:
+                self._rest(proxy, attempt.sent, str(failure))
+                if may_repeat(attempt) or not failure.sent:
+                    raise Again from None
             raise
         self._records[proxy] = _Record(worked=True)
         return response
 
     def _candidates(self, attempt: Attempt) -> Sequence[str]:
-        request, given = attempt.request, attempt.request.proxy
-        if not given and (attempt.domain.rule.proxy or not self._environment):
-            return attempt.domain.rule.proxy
-        if not given and not proxy_bypass_environment(urls.host(request.url), self._environment):
-            scheme = request.url.partition(":")[0]
-            given = self._environment.get(scheme) or self._environment.get("all")
+        request, listed = attempt.request, attempt.domain.rule.proxy
+        if not request.proxy and (listed or not self._environment):
+            return listed
         try:
-            return [proxy_url(given)] if given else []
+            given = request.proxy or self._from_environment(request.url)
+            proxy = proxy_url(given) if given else None
         except ValueError as error:
             raise Failure(f"no usable proxy: {error}") from None
+        # A request is stored, so it may name one of the settings' proxies without the password.
+        same = (each for each in listed if _shown(each) == (proxy or "").rstrip("/"))
+        return [next(same, proxy)] if proxy else []
+
+    def _from_environment(self, url: str) -> str | None:
+        target, variables = can_ada.parse(url), self._environment
+        if urllib.proxy_bypass_environment(target.host, variables):  # type: ignore[attr-defined]
+            return None
+        return variables.get(target.protocol.removesuffix(":")) or variables.get("all")
+
+    def _is_odd_one(self, attempt: Attempt, proxy: str, proxies: Sequence[str]) -> bool:
+        """A timeout or a dropped connection may be the site's doing. It is taken for the proxy's
+        if that has not worked since its last one, and another proxy is not in doubt."""
+        record = self._records[proxy]
+        if record.worked and (attempt.request.session or not record.doubted):
+            return False
+        return any(not self._records[other].doubted for other in proxies if other != proxy)
 
     def _choose(self, attempt: Attempt, proxies: Sequence[str]) -> str:
         now, session, records = time.monotonic(), attempt.request.session, self._records
         alive = [p for p in proxies if not records[p].is_dead(attempt.domain.rule.patience)]
         if session and alive:
             # The same choice in every run and worker, with nothing to store.
-            proxies = [max(alive, key=lambda proxy: zlib.crc32(f"{proxy} {session}".encode()))]
+            proxies = [max(alive, key=lambda proxy: _draw(proxy, session))]
         if awake := [proxy for proxy in proxies if records[proxy].rests_until <= now]:
             return awake[next(self._turn) % len(awake)]
         if alive:
@@ -103,5 +125,23 @@ class Proxies:
         record.rests_until, record.cause = now + backoff(record.failures), cause
 
 
+def _draw(proxy: str, session: str) -> bytes:
+    return hashlib.blake2b(f"{proxy} {session}".encode(), digest_size=8).digest()
+
+
+def _refuses_password(response: Response) -> bool:
+    """tinyproxy says so with a 401 of its own, where the standard has 407."""
+    return response.status == 401 and response.headers.get("server", "").startswith("tinyproxy")
+
+
+def _escaped(proxy: str) -> str:
+    """People paste passwords as they are, with any "@", "/" or "#" in them."""
+    scheme, _, rest = proxy.partition("://")
+    login, at, address = rest.rpartition("@")
+    parts = (quote(unquote(part), safe="") for part in login.split(":", 1))
+    return f"{scheme}://{':'.join(parts)}{at}{address}"
+
+
 def _shown(proxy: str) -> str:
-    return proxy.rpartition("@")[2]
+    scheme, _, rest = proxy.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].rstrip('/')}"

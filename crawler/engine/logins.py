@@ -46,10 +46,26 @@ class Logins:
     async def _log_in(self) -> dict[str, str]:
         current_fetch.set(self._fetch)
         try:
-            return dict(await self.spider.login() or {})  # type: ignore[attr-defined]
+            headers = await self.spider.login()  # type: ignore[attr-defined]
         except Exception as error:
-            raise CannotContinue(f"login() failed. {usercode.one_line(error)}") from error
+            reason = self.spider.settings.redact(usercode.one_line(error))
+            raise CannotContinue(f"login() failed. {reason}") from error
+        if not isinstance(headers, Mapping | None):
+            kind = type(headers).__name__
+            raise CannotContinue(
+                f"login() returned a {kind}. Return a dict of headers, or nothing."
+            )
+        # A token that was read from a file ends in a line break.
+        return {name: _text(value).strip() for name, value in (headers or {}).items()}
 
     async def _fetch(self, request: Request) -> Response:
-        self.guard.trust(urls.host(request.url))
+        """As with a start URL, the user has named this host, and perhaps chosen plain http."""
+        self.guard.trust(host := urls.host(request.url))
+        self.ledger.note("host", host, "1")
+        if request.url.startswith("http:"):
+            self.ledger.note("plain", self.spider.settings.domain_of(host), "1")
         return await self.fetch(request, Purpose.LOGIN)
+
+
+def _text(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

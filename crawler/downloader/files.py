@@ -2,16 +2,19 @@
 other URL has. `.sources/` in the folder records whose each name is, from one job to the next."""
 
 import asyncio
+import contextlib
+import errno
 import hashlib
 import os
 import re
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import aiofiles
+from aiofiles.threadpool.binary import AsyncBufferedIOBase
 
 from crawler.errors import CannotContinue, Failure
 from crawler.http import urls
@@ -19,6 +22,7 @@ from crawler.http.response import SavedFile
 
 _WRITE_SIZE = 2**18
 _LONGEST_NAME = 200  # bytes; file systems take 255
+_NAME_AT_FAULT = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EILSEQ)
 
 
 class Files:
@@ -41,53 +45,63 @@ class Files:
     async def save(self, name: PurePosixPath, url: str, body: AsyncIterator[bytes]) -> SavedFile:
         part = self._sources / f"{uuid.uuid4().hex}.part"
         digest, size, buffer = hashlib.sha256(), 0, bytearray()
-        try:
-            await asyncio.to_thread(self._prepare)
-            async with aiofiles.open(part, "wb") as file:
-                async for piece in body:
-                    digest.update(piece)
-                    size += len(piece)
-                    buffer += piece
-                    if len(buffer) >= _WRITE_SIZE:
+        async with contextlib.AsyncExitStack() as closing:
+            with self._disk():
+                await asyncio.to_thread(self._prepare)
+                closing.callback(part.unlink, missing_ok=True)
+                file = await aiofiles.open(part, "wb")
+                closing.push_async_callback(_abandon, file)
+            async for piece in body:  # not under `_disk`: the network raises OSError too
+                digest.update(piece)
+                size += len(piece)
+                buffer += piece
+                if len(buffer) >= _WRITE_SIZE:
+                    with self._disk():
                         await file.write(buffer)
-                        buffer = bytearray()
+                    buffer = bytearray()
+            with self._disk():
                 await file.write(buffer)
-            path = await asyncio.to_thread(self._put_in_place, part, name, url)
-        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            raise Failure("save_to is in the way of another file", str(error)) from None
-        except OSError as error:
-            raise CannotContinue(f"Cannot write in {self._folder}: {error.strerror}.") from error
-        finally:
-            if os.path.exists(part):
-                part.unlink()
+                await file.close()
+                path = await asyncio.to_thread(self._put_in_place, part, name, url)
         return SavedFile(path, size, digest.hexdigest())
 
     def find(self, name: PurePosixPath, url: str) -> SavedFile | None:
         """This URL's file, if an earlier request has saved it. Blocks."""
         for candidate in _candidates(name, url):
-            path, record = self._folder / candidate, self._record(candidate)
-            if path.is_file() and record.exists() and record.read_text() == _source(url):
-                with path.open("rb") as file:
-                    digest = hashlib.file_digest(file, "sha256")
-                return SavedFile(path, path.stat().st_size, digest.hexdigest())
+            with contextlib.suppress(OSError):
+                if self._record(candidate).read_text() == _source(url):
+                    with (path := self._folder / candidate).open("rb") as file:
+                        digest = hashlib.file_digest(file, "sha256")
+                        return SavedFile(path, file.tell(), digest.hexdigest())
         return None
 
     def relative(self, file: SavedFile) -> str:
         return str(file.path.relative_to(self._folder))
+
+    @contextlib.contextmanager
+    def _disk(self) -> Iterator[None]:
+        """A bad name costs one request. A bad disk would cost them all, so it stops the crawl."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno in _NAME_AT_FAULT and self._sources.is_dir():
+                raise Failure("no file can have that name", str(error)[:300]) from None
+            raise CannotContinue(f"Cannot write in {self._folder}: {error.strerror}.") from error
 
     def _prepare(self) -> None:
         self._sources.mkdir(parents=True, exist_ok=True)
         if not self._swept:
             self._swept = True
             for part in self._sources.glob("*.part"):  # left by a crash
-                if part.stat().st_mtime < time.time() - 3600:
-                    part.unlink(missing_ok=True)
+                with contextlib.suppress(FileNotFoundError):  # or in use, and just finished
+                    if part.stat().st_mtime < time.time() - 3600:
+                        part.unlink()
 
     def _put_in_place(self, part: Path, name: PurePosixPath, url: str) -> Path:
-        plain, unique = _candidates(name, url)
-        if not self._claim(plain, url) and not self._claim(unique, url):
-            raise FileExistsError(str(name))
-        path = self._folder / (plain if self._claim(plain, url) else unique)
+        free = next((each for each in _candidates(name, url) if self._claim(each, url)), None)
+        if free is None:
+            raise FileExistsError(errno.EEXIST, "taken", str(name))
+        path = self._folder / free
         path.parent.mkdir(parents=True, exist_ok=True)
         _sync(part)
         part.replace(path)
@@ -107,6 +121,11 @@ class Files:
 
     def _record(self, name: PurePosixPath) -> Path:
         return self._sources / _digest(str(name).casefold())  # some file systems ignore case
+
+
+async def _abandon(file: AsyncBufferedIOBase) -> None:
+    with contextlib.suppress(OSError):  # on a full disk, closing fails as writing did
+        await file.close()
 
 
 def _candidates(name: PurePosixPath, url: str) -> tuple[PurePosixPath, PurePosixPath]:

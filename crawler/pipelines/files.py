@@ -1,7 +1,7 @@
 """Fetches an item's `file_urls` and fills in its `files`. A missing file does not cost the item."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from crawler.downloader import Files
@@ -42,8 +42,9 @@ class FilesPipeline:
             links = None if isinstance(item, Rejected) else fields_of(item).get("file_urls")
             if links is None:
                 return item
-            links = [links] if isinstance(links, str) else [str(link) for link in links if link]
-            files = await asyncio.gather(*map(entry, links))
+            if isinstance(links, str) or not isinstance(links, Iterable):
+                links = [links]
+            files = await asyncio.gather(*(entry(str(link)) for link in links if link))
             if isinstance(item, dict) or "files" not in fields_of(item):
                 return {**fields_of(item), "files": files}
             object.__setattr__(item, "files", files)  # a model or dataclass, frozen or not

@@ -1,0 +1,70 @@
+import hashlib
+from dataclasses import dataclass
+
+import pytest
+from pydantic import BaseModel, HttpUrl
+
+from crawler import Spider
+from tests.site import status
+
+
+class Model(BaseModel):
+    file_urls: HttpUrl
+
+
+@dataclass(frozen=True)
+class Record:
+    file_urls: list
+    files: tuple = ()
+
+
+def giving(*items):
+    class Shop(Spider):
+        allowed_domains = ["127.0.0.1"]
+
+        def parse(self, response):
+            yield from items
+
+    return Shop
+
+
+def test_files_come_from_a_cdn_once_and_are_reused(serve, crawl):
+    site, cdn = serve({"/": ""}), serve({"/a.png": "picture"}, host="127.0.0.2")
+    spider = giving(*[{"file_urls": [cdn / "a.png"]}] * 3)
+    for _ in range(2):
+        crawled = crawl(site.url, spider=spider, files="media", allow_private=True)
+    digest = hashlib.sha256(b"picture").hexdigest()
+    entry = {"url": cdn / "a.png", "path": "127.0.0.2/a.png", "sha256": digest}
+    assert [item["files"] for item in crawled.items] == [[entry]] * 6
+    assert cdn.paths == ["/a.png"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda url: {"file_urls": "a"}, lambda url: Model(file_urls=url), lambda url: Record([url])],
+)
+def test_each_kind_of_item(serve, crawl, make):
+    site = serve({"/": "", "/a": "data"})
+    [item] = crawl(site.url, spider=giving(make(site / "a")), files="media").items
+    assert [file["path"] for file in item["files"]] == ["127.0.0.1/a"]
+
+
+def test_a_missing_file_does_not_cost_the_item(serve, crawl):
+    site, private = serve({"/": ""}), serve({"/a": "data"}, host="127.0.0.2")
+    spider = giving({"file_urls": ["/gone", None, "data:,x", private / "a"]})
+    [item] = crawl(site.url, spider=spider, files="media").items
+    errors = [file["error"].partition(" (")[0] for file in item["files"]]
+    assert errors == ["HTTP 404", "not an http or https URL", "private address"]
+    assert private.log == []
+
+
+def test_a_failed_file_is_a_loss_that_retry_fetches(serve, project):
+    site = serve({"/": "", "/a": [status(500), "data"]})
+    project.write("settings.toml", 'files = "media"\n[domains.default]\nretries = 0')
+    project.spider(site.url, body="def parse(self, response): yield {'file_urls': ['/a']}")
+    assert project.crawl().code == 1
+    assert project.run("retry", "shop").code == 0
+    assert (project.root / "media/127.0.0.1/a").read_text() == "data"
+    assert [item["files"] for item in project.items()] == [
+        [{"url": site / "a", "error": "HTTP 500"}]
+    ]

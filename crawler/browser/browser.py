@@ -9,6 +9,7 @@ import httpx
 from playwright import async_api as playwright
 
 from crawler import usercode
+from crawler.browser.cookies import SharedCookies
 from crawler.browser.traffic import AssetCache, Traffic
 from crawler.errors import CannotContinue, CloseSpider, Failure, Retry
 from crawler.http import urls
@@ -16,11 +17,12 @@ from crawler.http.cookies import CookieJars
 from crawler.http.request import Render
 from crawler.http.response import Response
 from crawler.middleware import Fetch
-from crawler.scheduler import Attempt
+from crawler.scheduler import Attempt, Purpose
 from crawler.settings import Settings
 
 MOST_PAGES = 4
 _USES = 50  # of one page; Playwright's memory grows until it is closed
+_LEAVING = 5_000  # milliseconds for a page to unload
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 # What cannot be intercepted, such as a WebSocket, finds no address at all.
 _NO_NETWORK = [
@@ -48,12 +50,14 @@ class Browser:
     ) -> Response:
         rule = attempt.domain.rule
         try:
-            async with self._page(attempt.request.session, rule.user_agent) as page:
-                traffic = Traffic(
-                    page, attempt, document, how, self._jars, self._fetch, self._assets
-                )
+            async with (
+                self._turn(attempt),
+                self._page(attempt.request.session, rule.user_agent) as page,
+            ):
+                cookies = SharedCookies(page.context, self._jars, attempt.request.session)
+                traffic = Traffic(page, attempt, document, how, cookies, self._fetch, self._assets)
                 async with traffic.flowing(rule.timeout):
-                    await page.goto(document.url)
+                    await page.goto(document.url, wait_until="domcontentloaded")
                     await (
                         page.wait_for_selector(how.wait_for, state="attached")
                         if how.wait_for
@@ -82,34 +86,40 @@ class Browser:
         if self._driver:
             await self._driver.stop()
 
+    def _turn(self, attempt: Attempt) -> contextlib.AbstractAsyncContextManager[None]:
+        """A login takes none: every page in the pool may be waiting for it."""
+        return contextlib.nullcontext() if attempt.ticket.purpose is Purpose.LOGIN else self._room
+
     @contextlib.asynccontextmanager
     async def _page(self, session: str | None, agent: str) -> AsyncIterator[playwright.Page]:
         """Each page has a context of its own, and is reused only within a session."""
-        async with self._room:
-            browser = await self._launched()
-            entry = next((each for each in self._idle if each[0] == (session, agent)), None)
-            if entry:
-                self._idle.remove(entry)
-            else:
-                if len(self._idle) >= MOST_PAGES:
-                    await self._idle.pop(0)[1].context.close()
-                context = await browser.new_context(
-                    user_agent=agent, service_workers="block", accept_downloads=False
-                )
-                context.set_default_timeout(0)  # one deadline covers everything
-                entry = (session, agent), await context.new_page(), 0
-            owner, page, uses = entry
-            reusable = False
-            try:
-                yield page
-                await page.goto("about:blank")
+        browser = await self._launched()
+        entry = next((each for each in self._idle if each[0] == (session, agent)), None)
+        if entry:
+            self._idle.remove(entry)
+        else:
+            if len(self._idle) >= MOST_PAGES:
+                await self._idle.pop(0)[1].context.close()
+            context = await browser.new_context(
+                user_agent=agent, service_workers="block", accept_downloads=False
+            )
+            context.set_default_timeout(0)  # one deadline covers everything
+            entry = (session, agent), await context.new_page(), 0
+        owner, page, uses = entry
+        reusable = False
+        try:
+            yield page
+            with contextlib.suppress(playwright.Error):  # it has been read, so nothing is lost
+                await page.goto("about:blank", timeout=_LEAVING)
+                # Only now: on a page whose script never ends, this would never return.
+                await page.context.unroute_all(behavior="ignoreErrors")
                 reusable = uses < _USES and len(page.context.pages) == 1
-            finally:
-                if reusable:
-                    self._idle.append((owner, page, uses + 1))
-                else:
-                    with contextlib.suppress(playwright.Error):
-                        await page.context.close()
+        finally:
+            if reusable:
+                self._idle.append((owner, page, uses + 1))
+            else:
+                with contextlib.suppress(playwright.Error):
+                    await page.context.close()
 
     async def _launched(self) -> playwright.Browser:
         async with self._launching:

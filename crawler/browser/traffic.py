@@ -2,15 +2,16 @@
 
 import asyncio
 import contextlib
-import math
+import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from playwright import async_api as playwright
 
+from crawler.browser.cookies import SharedCookies
 from crawler.errors import Failure, HttpError, Retry, Skipped
 from crawler.http import urls
-from crawler.http.cookies import Cookie, CookieJars, site_of
+from crawler.http.cookie_formats import site_of
 from crawler.http.request import Render, Request
 from crawler.http.response import Response
 from crawler.middleware import Fetch
@@ -20,9 +21,16 @@ MOST_REQUESTS = 1000  # of one page
 _QUIET = 0.25  # seconds without a request, after which a page counts as built
 _MEDIA = ("image", "font", "media")
 _STATIC = ("script", "stylesheet")
-_DATA = ("xhr", "fetch")
+_VITAL = ("script", "xhr", "fetch")
+_USELESS = ("eventsource", "ping")  # an answer that never ends, and one that nobody reads
 _OURS = ("host", "content-length", "accept-encoding", "connection")
-_DECODED = ("content-encoding", "content-length", "transfer-encoding", "set-cookie")
+_DEALT_WITH = (
+    "content-encoding",
+    "content-length",
+    "content-disposition",
+    "transfer-encoding",
+    "set-cookie",
+)
 _CACHE_BYTES = 16_000_000
 
 
@@ -48,12 +56,12 @@ class Traffic:
     attempt: Attempt
     document: Response
     how: Render
-    jars: CookieJars
+    cookies: SharedCookies
     fetch: Fetch
     assets: AssetCache
     _tasks: set[asyncio.Task[object]] = field(default_factory=set)
     _count: int = 0
-    _given: set[Cookie] = field(default_factory=set)
+    _fetched: Response | None = None  # the answer to the page's next navigation
     _missing: Failure | None = None
 
     @contextlib.asynccontextmanager
@@ -61,7 +69,8 @@ class Traffic:
         """Serve the page. The time limit leaves out what is spent waiting for the crawler."""
         context = self.page.context
         await context.clear_cookies()
-        await self._give_cookies(self.document.url)
+        await self.cookies.give(self.document.url)
+        self._fetched = self.document
         await context.route("**/*", self._answer)
         try:
             async with asyncio.timeout(None) as deadline:
@@ -70,12 +79,11 @@ class Traffic:
                     yield
                 finally:
                     clock.cancel()
-            await self._take_cookies()
+            await self.cookies.take()
         finally:
             self._count = MOST_REQUESTS
             for task in self._tasks:
                 task.cancel()
-            await context.unroute_all(behavior="ignoreErrors")
         if self._missing:  # the page would be handed over with a hole in it
             raise Retry(f"the page's own request {self._missing.request!r} failed: {self._missing}")
 
@@ -84,6 +92,8 @@ class Traffic:
         for _ in range(20):
             count = self._count
             await asyncio.sleep(_QUIET)
+            # A page that is busy, or short of CPU, is not quiet: wait until it answers.
+            await self.page.wait_for_selector(":root", state="attached")
             if self._tasks:
                 await asyncio.wait(self._tasks)
             elif count == self._count:
@@ -98,10 +108,12 @@ class Traffic:
     async def _answer(self, route: playwright.Route) -> None:
         asked = route.request
         self._count += 1
-        unwanted = asked.resource_type in _MEDIA and not self.how.media
+        kind = asked.resource_type
+        unwanted = kind in _USELESS or (kind in _MEDIA and not self.how.media)
         with contextlib.suppress(playwright.Error):  # the page may have moved on
-            if self._count == 1:
-                await _fulfil(route, self.document)
+            if self._fetched and self._is_navigation(asked):
+                document, self._fetched = self._fetched, None
+                await _fulfil(route, document)
             elif (
                 unwanted
                 or self._count > MOST_REQUESTS
@@ -122,66 +134,66 @@ class Traffic:
             await _fulfil(route, self.assets.answers[key])
             return
         own = site_of(urls.host(asked.url)) == site_of(urls.host(self.document.url))
-        headers = {k: v for k, v in asked.headers.items() if k not in _OURS}
+        await self.cookies.take()
+        response = await self._ask(asked, own)
+        if own:
+            await self.cookies.give(response.url)
+        if asked.resource_type in _STATIC and response.status == 200:
+            self.assets.keep(key, response)
+        if response.history and self._is_navigation(asked):
+            # Playwright does not intercept a redirect's next hop, so a script makes the move.
+            self._fetched, target = response, json.dumps(response.url)
+            script = f"<script>location.replace({target})</script>"
+            await route.fulfill(content_type="text/html", body=script)
+        elif _would_leak(asked, response):
+            await route.abort()
+        else:
+            await _fulfil(route, response)
+
+    async def _ask(self, asked: playwright.Request, own: bool) -> Response:
+        page, ticket = self.attempt.request, self.attempt.ticket
+        ours = (*_OURS, "cookie") if own else _OURS
         request = Request(
             asked.url,
             method=asked.method,
-            headers=headers,
+            headers={k: v for k, v in asked.headers.items() if k not in ours},
             body=asked.post_data_buffer,
             session=page.session,
             proxy=page.proxy or self.attempt.proxy,
+            render=False,
         )
-        await self._take_cookies()
+        # What a login page asks for is part of the login, and must not wait for it.
+        purpose = Purpose.LOGIN if ticket.purpose is Purpose.LOGIN else Purpose.ASSET
         try:
-            purpose = Purpose.ASSET if own else Purpose.FOREIGN_ASSET
-            response = await self.fetch(request, purpose, self.attempt.ticket)
+            return await self.fetch(request, purpose if own else Purpose.FOREIGN_ASSET, ticket)
         except Failure as failure:
             status = failure.response.status if failure.response else 500
             broken = not isinstance(failure, Skipped) and (status >= 500 or status == 429)
-            if broken and own and asked.resource_type in (*_DATA, "script"):
+            if broken and own and (asked.resource_type in _VITAL or self._is_navigation(asked)):
                 self._missing = failure
-            if not isinstance(failure, HttpError):
-                raise
-            response = failure.response
-        if own:
-            await self._give_cookies(asked.url)
-        if asked.resource_type in _STATIC and response.status == 200:
-            self.assets.keep(key, response)
-        await _fulfil(route, response)
+            if isinstance(failure, HttpError):
+                return failure.response
+            raise
 
-    async def _give_cookies(self, url: str) -> None:
-        """So that the page's scripts can read them. What is sent always comes from the jar."""
-        for cookie in self.jars.matching(url, self.attempt.request.session):
-            if not cookie.http_only and (bare := _bare(cookie)) not in self._given:
-                self._given.add(bare)
-                domain = cookie.domain if cookie.host_only else f".{cookie.domain}"
-                with contextlib.suppress(playwright.Error):  # one that Chromium will not have
-                    await self.page.context.add_cookies(
-                        [{"name": cookie.name, "value": cookie.value, "domain": domain,
-                          "path": cookie.path, "secure": cookie.secure}]
-                    )  # fmt: skip
-
-    async def _take_cookies(self) -> None:
-        """Those that the page's scripts have set."""
-        for found in await self.page.context.cookies():
-            domain, until = found["domain"], found["expires"]
-            cookie = Cookie(domain.lstrip("."), found["path"], found["name"], found["value"])
-            if cookie not in self._given:
-                self._given.add(cookie)
-                cookie = cookie._replace(
-                    host_only=not domain.startswith("."),
-                    secure=found["secure"],
-                    expires=until if until > 0 else math.inf,
-                )
-                self.jars.put(cookie, self.attempt.request.session)
+    def _is_navigation(self, asked: playwright.Request) -> bool:
+        with contextlib.suppress(playwright.Error):  # a pop-up's first request has no frame
+            return asked.is_navigation_request() and asked.frame == self.page.main_frame
+        return False
 
 
-def _bare(cookie: Cookie) -> Cookie:
-    return Cookie(*cookie[:4])
+def _would_leak(asked: playwright.Request, response: Response) -> bool:
+    """The browser sees no redirect, so it would let a page read any origin that one leads to."""
+    origin = urls.origin(asked.url)
+    allowed = ("*", asked.headers.get("origin", origin))
+    return (
+        urls.origin(response.url) != origin
+        and asked.resource_type not in (*_STATIC, *_MEDIA)
+        and response.headers.get("access-control-allow-origin") not in allowed
+    )
 
 
 async def _fulfil(route: playwright.Route, response: Response) -> None:
-    headers = {name: value for name, value in response.headers.items() if name not in _DECODED}
+    headers = {name: value for name, value in response.headers.items() if name not in _DEALT_WITH}
     # Left without this header, Playwright would open every other origin's answers to the page.
     headers.setdefault("access-control-allow-origin", urls.origin(response.url))
     await route.fulfill(status=response.status, headers=headers, body=response.body)

@@ -1,5 +1,6 @@
 """Hands a page to the browser once it has been fetched like any other."""
 
+import asyncio
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,8 @@ class Rendering:
             return response
         is_page = 200 <= response.status < 300 and response.is_html and not response.file
         if not is_page or attempt.ticket.purpose not in _RENDERED:
+            return response
+        if not await asyncio.to_thread(lambda: response.body):  # which decompresses it
             return response
         how = wanted if isinstance(wanted, Render) else Render()
         hook = self._recipes.method(how.then) if how.then else None

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crawler.errors import CannotContinue
@@ -15,11 +15,6 @@ from crawler.store.store import Store, pack
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
 _MOST_FIELDS = 200  # item fields whose use is counted
 _EMPTY: tuple[object, ...] = (None, "", [], {})
-# Of two notes on one domain, the higher priority and the longer pause are kept.
-_WEIGHT: dict[str, Callable[[str], float]] = {
-    "work": int,
-    "domain": lambda note: json.loads(note)["quiet_until"],
-}
 
 
 class Worker:
@@ -267,9 +262,18 @@ class Worker:
             if (kind, name) in ours:
                 if kind == "cookie":  # the later one wins, and that is ours
                     continue
-                ours[kind, name] = max(ours[kind, name] or value, value, key=_WEIGHT[kind])
+                ours[kind, name] = _merged(kind, ours[kind, name] or value, value)
             heard.append((kind, name, value))
         return heard
+
+
+def _merged(kind: str, ours: str, theirs: str) -> str:
+    """Keep the higher priority of work, and the later of each time in a domain's note."""
+    if kind == "work":
+        return max(ours, theirs, key=int)
+    note, other = json.loads(ours), json.loads(theirs)
+    times = (name for name, value in other.items() if isinstance(value, int | float))
+    return json.dumps(note | {name: max(note[name], other[name]) for name in times})
 
 
 def _use(recipe: str | None) -> tuple[Any, Any]:

@@ -1,11 +1,12 @@
 """What workers may count on, in either database."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from crawler.limits.shares import Ask
+from crawler.scheduler import Domain
+from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
 from crawler.store.changes import START, Landing, Moved, Pages, Totals
 from crawler.store.database import LeaseLost
@@ -136,11 +137,19 @@ def test_slots_pass_on_only_once_they_are_out_of_use(one, two):
     assert share(two, 4) == 8
 
 
-def test_a_pause_reaches_a_third_worker_though_a_second_writes_over_it(place, one, two):
-    three, pause = joined(place), json.dumps({"quiet_until": 1000})
-    tell(one, notes={("domain", SHOP): pause}, work={SHOP: 7})
-    tell(two, notes={("domain", SHOP): json.dumps({"quiet_until": 0})}, work={SHOP: 0})
-    assert sorted(tell(three).notes) == [("domain", SHOP, pause), ("work", SHOP, "7")]
+@pytest.mark.parametrize(("pause", "last_start", "ready_at"), [(900, 0, 900), (0, 900, 905)])
+def test_a_wait_reaches_a_third_worker_though_a_second_writes_over_it(
+    place, one, two, pause, last_start, ready_at
+):
+    three = joined(place)
+    first, second, third = (Domain(SHOP, DomainSettings(delay=5), 8) for _ in range(3))
+    first.limiter.pause(pause)
+    first.last_start, second.last_start = last_start, 0
+    tell(one, notes={("domain", SHOP): first.note(0)}, work={SHOP: 7})
+    tell(two, notes={("domain", SHOP): second.note(0)}, work={SHOP: 0})
+    heard = {kind: value for kind, _, value in tell(three).notes}
+    third.restore(heard["domain"], 0)
+    assert (third.ready_at(), heard["work"]) == (ready_at, "7")
     assert tell(three).notes == []
 
 

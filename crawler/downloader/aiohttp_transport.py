@@ -40,9 +40,6 @@ class Connector(aiohttp.TCPConnector):
         return await super()._create_connection(*arguments, **options)
 
 
-open_session = Connector
-
-
 class AiohttpTransport(httpx.AsyncBaseTransport):
     """It uses no ClientSession. That would cost time for what the middleware does already, and
     would send a request again on a dropped connection, behind the limiter's back."""

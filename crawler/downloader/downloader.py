@@ -72,7 +72,7 @@ class Downloader:
         deadline: asyncio.Timeout,
     ) -> Response:
         request, status, limit = attempt.request, answer.status_code, attempt.domain.rule.max_size
-        if status == 407 and attempt.proxy:
+        if status == 407 and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
         coding = answer.headers.get("content-encoding", "")
         if request.save_to and 200 <= status < 300:

@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 
 from crawler import usercode
-from crawler.downloader.aiohttp_transport import AiohttpTransport, open_session
+from crawler.downloader.aiohttp_transport import AiohttpTransport, Connector
 from crawler.downloader.guard import Guard
 from crawler.downloader.httpx_transport import HttpxLanes, HttpxTransport
 from crawler.downloader.plugged_transport import PluggedTransport
@@ -37,8 +37,8 @@ class Transports:
         override: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._root, self._override = settings.root, override
-        self._direct = open_session(guard, most_sockets)
-        self._proxied = open_session(guard.resolver, most_sockets)  # a proxy may well be private
+        self._direct = Connector(guard, most_sockets)
+        self._proxied = Connector(guard.resolver, most_sockets)  # a proxy may well be private
         self._lanes = HttpxLanes()
         self._routes: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
         self._users_own: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}

@@ -21,7 +21,7 @@ REST = 300.0
 # Given the number of the login that has stopped working, returns a later one and its headers.
 Renew = Callable[[int], Awaitable[tuple[int, Mapping[str, str]]]]
 
-_EXEMPT = (Purpose.LOGIN, Purpose.ROBOTS, Purpose.FOREIGN_ASSET)
+_EXEMPT = (Purpose.LOGIN, Purpose.MIDDLEWARE, Purpose.ROBOTS, Purpose.FOREIGN_ASSET)
 
 
 class Login:

@@ -122,6 +122,9 @@ class Request:
         twin._set(vars(self) | changes)
         return twin
 
+    def copy(self) -> Self:
+        return self.replace()
+
     def __await__(self) -> Generator[Any, None, Response]:
         fetch = current_fetch.get(None)
         if fetch is None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from crawler.selectors import tbody
 from crawler.selectors.css import select
 from crawler.selectors.plan import plan
 from crawler.selectors.syntax import bad_css
@@ -37,21 +38,21 @@ class HtmlDocument:
         self._root_id = root.mem_id if (root := tree.root) else 0
         self._mirror: Mirror | None = None
 
-    def css(self, element: Element, query: str) -> Iterable[Any]:
-        node = element if type(element) is LexborNode else self.as_node(element)
-        if steps := plan(query, node.mem_id != self._root_id):
-            try:
-                return select(node, steps)
-            except SelectolaxError as error:
-                raise bad_css(query, error) from None
-        from crawler.selectors.xpath import evaluate_css
-
-        return evaluate_css(self.as_lxml(element), query, self.namespaces, html=True)
+    def css(self, element: Element, query: str) -> Sequence[Any]:
+        matches = self._css(element, query)
+        if not matches and (mended := tbody.mend_css(query)) and self._css(element, mended):
+            tbody.warn(query, mended)
+        return matches
 
     def xpath(
         self, element: Element, query: str, namespaces: Mapping[str, str], variables: dict[str, Any]
-    ) -> Iterable[Any]:
-        return self._mirrored().xpath(element, query, namespaces, variables)
+    ) -> Sequence[Any]:
+        mirror = self._mirrored()
+        matches = mirror.xpath(element, query, namespaces, variables)
+        mended = None if matches else tbody.mend_xpath(query)
+        if mended and mirror.xpath(element, mended, namespaces, variables):
+            tbody.warn(query, mended)
+        return matches
 
     def markup(self, element: Element) -> str:
         return self.as_node(element).html or ""
@@ -86,6 +87,17 @@ class HtmlDocument:
 
     def remove_namespaces(self, element: Element) -> None:
         """HTML has none."""
+
+    def _css(self, element: Element, query: str) -> Sequence[Any]:
+        node = element if type(element) is LexborNode else self.as_node(element)
+        if steps := plan(query, node.mem_id != self._root_id):
+            try:
+                return select(node, steps)
+            except SelectolaxError as error:
+                raise bad_css(query, error) from None
+        from crawler.selectors.xpath import evaluate_css
+
+        return evaluate_css(self.as_lxml(element), query, self.namespaces, html=True)
 
     def _mirrored(self) -> Mirror:
         if self._mirror is None:

@@ -1,12 +1,12 @@
 """A copy of a lexbor tree in lxml, element for element, so that XPath sees what CSS sees.
 
 The quick way to copy is to write the tree out and have libxml2 read it. But libxml2 has its own
-ideas of what may nest (it ends `<h1>` at a `<p>`), so the result is checked, and where it differs
-the tree is copied node by node.
+ideas of what may nest (it ends `<h1>` at a `<p>`), so the result is checked. Elements that it
+ended early are read again under an alias, and if that fails too the tree is copied node by node.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,11 +19,9 @@ from crawler.selectors.xpath import evaluate
 
 # libxml2 waits for an end tag after these, which have none.
 _NEW_VOIDS = ("bgsound", "embed", "keygen", "source", "track", "wbr")
-_VOID_OR_RAW_TEXT = re.compile(
-    r"<(?:!--.*?-->|(script|style|iframe|xmp|noembed|noframes)[ >].*?</\1>"
-    rf"|({'|'.join(_NEW_VOIDS)})(?: [^>]*)?>)",
-    re.DOTALL,
-)
+_RAW_TEXT = r"!--.*?-->|(?P<raw>script|style|iframe|xmp|noembed|noframes)[ >].*?</(?P=raw)>"
+_ENDED_EARLY = re.compile(r"Unexpected end tag : (\w+)$", re.MULTILINE)
+_ALIAS = "-misnested"
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _NOT_IN_NAME = re.compile(r"[^\w:.-]")
 _BAD_DASH = re.compile(r"-(?=-|\Z)")
@@ -81,15 +79,35 @@ def reparse(top: LexborNode) -> _Element | None:
     if "</plaintext>" in markup:  # no parser reads that as an end tag
         return None
     if top.css_first(", ".join(_NEW_VOIDS)):
-        markup = _VOID_OR_RAW_TEXT.sub(lambda m: f"{m[0]}</{m[2]}>" if m[2] else m[0], markup)
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
-    root = etree.fromstring(markup.encode(), parser)
+        start_tag = rf"(?P<name>{'|'.join(_NEW_VOIDS)})(?: [^>]*)?>"
+        markup = _edit_tags(markup, start_tag, lambda tag: f"{tag[0]}</{tag['name']}>")
+    # Every element here has an end tag, so one that is ended early leaves an error behind.
+    root, errors = _read(markup)
+    if names := sorted(set(_ENDED_EARLY.findall(errors))):
+        opening = rf"/?(?P<name>{'|'.join(names)})(?=[ >])"
+        root, errors = _read(_edit_tags(markup, opening, lambda tag: tag[0] + _ALIAS))
+        for name in names:
+            for element in list(root.iter(name + _ALIAS)):
+                element.tag = name
     for template in root.iter("template"):  # its content is not part of the page
         template.text = None
         del template[:]
-    # Every element here has an end tag, so one that is ended early leaves an error behind.
-    same = not parser.error_log and _count_elements(root) == len(top.css("*"))
-    return root if same else None
+    # SVG's title can hold comments, and libxml2 takes those for text.
+    if any("<!--" in (title.text or "") for title in root.iter("title")):
+        return None
+    return root if not errors and _count_elements(root) == len(top.css("*")) else None
+
+
+def _read(markup: str) -> tuple[_Element, str]:
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
+    root = etree.fromstring(markup.encode(), parser)
+    return root, "\n".join(error.message for error in parser.error_log)
+
+
+def _edit_tags(markup: str, pattern: str, edit: Callable[[re.Match[str]], str]) -> str:
+    """`pattern` follows the `<`, and has a group "name". Comments and scripts are passed over."""
+    tags = re.compile(f"<(?:{_RAW_TEXT}|{pattern})", re.DOTALL)
+    return tags.sub(lambda match: edit(match) if match["name"] else match[0], markup)
 
 
 def copy(top: LexborNode) -> _Element:

@@ -16,6 +16,7 @@ _BLOCKS = (
     b"address|article|aside|blockquote|center|details|dialog|dir|div|dl|fieldset|figcaption|figure"
     b"|footer|header|hgroup|listing|main|menu|nav|ol|pre|search|section|summary|table|ul"
 )
+_TABLE_PART = re.compile(rb"\s*<(?:t[dhr]|tbody|thead|tfoot)[\s>]", re.IGNORECASE)
 _TOKEN = re.compile(
     rb"<(?:!--.*?(?:-->|\Z)|(script|style|textarea)\b.*?(?:</\1|\Z)|(/?)(%b|t[dhr])[\s/>])"
     % _BLOCKS,
@@ -28,7 +29,8 @@ def parse_html(markup: str | bytes) -> LexborHTMLParser:
     data = markup.encode(errors="replace") if isinstance(markup, str) else markup
     if len(data) > _SMALL and _many_tags_open(data) and _too_deep(data):
         raise Failure("page nested too deeply", f"over {MAX_DEPTH:,} blocks inside one another")
-    return LexborHTMLParser(data)
+    # Rows sent without their table, as "load more" answers are, would lose their tags.
+    return LexborHTMLParser(b"<table>" + data if _TABLE_PART.match(data) else data)
 
 
 def _many_tags_open(data: bytes) -> bool:

@@ -34,6 +34,11 @@ class Document(Protocol):
     def remove_namespaces(self, element: Any) -> None: ...
 
 
+class Page(Protocol):
+    @property
+    def text(self) -> str: ...
+
+
 class Selector:
     """An element, or a string that a query picked out."""
 
@@ -42,10 +47,17 @@ class Selector:
     _match: Any
 
     def __init__(
-        self, text: str, type: Literal["html", "xml"] | None = None, namespaces: Namespaces = None
+        self,
+        text: str | Page | None = None,
+        type: Literal["html", "xml"] | None = None,
+        namespaces: Namespaces = None,
+        *,
+        response: Page | None = None,
     ) -> None:
+        """Parses text, or a response's text anew. `response.selector` is parsed already."""
+        text = getattr(response or text, "text", text)
         if not isinstance(text, str):
-            raise TypeError("Selector takes text. A response has its own: response.selector.")
+            raise TypeError("Selector takes a response or a str, such as response.text.")
         if type not in ("html", "xml", None):
             raise ValueError(f'A selector\'s type is "html" or "xml", not {type!r}.')
         if type == "xml" or (type is None and _XML_DECLARATION.match(text)):

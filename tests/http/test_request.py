@@ -15,6 +15,12 @@ def test_arguments_are_tidied():
     assert (request.headers["n"], request.cookies) == ("1", {"a": "2"})
 
 
+def test_a_copy_is_equal_and_apart():
+    first = Request(URL, "parse", meta={"a": 1})
+    second = first.copy()
+    assert vars(second) == vars(first) and second.meta is not first.meta
+
+
 def test_replace_shares_nothing():
     first = Request(URL, "parse", meta={"a": 1}, headers={"A": "1"})
     second = first.replace(url=URL + "b", callback=None)

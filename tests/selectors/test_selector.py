@@ -1,13 +1,16 @@
 import doctest
 import gc
 import pickle
+import random
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from lxml import etree
 
-from crawler import Failure, Selector, SelectorList
+from crawler import Failure, Response, Selector, SelectorList
+from crawler.selectors import mirror
 from crawler.selectors.nesting import MAX_DEPTH, parse_html
 
 FEED = """<?xml version="1.0" encoding="ISO-8859-1"?>
@@ -76,7 +79,59 @@ def test_xpath_sees_the_tree_that_css_sees(html):
 
 
 def test_control_characters_do_not_stop_xpath():
-    assert Selector("<h1><p title='\1'>a\1b").xpath("//h1/p/text()").get() == "a b"
+    assert Selector("<h1><p title='\1'>a\1b").xpath("//h1/p/text()").get() == "a\1b"
+    assert Selector("<plaintext title='\1'>a\1b").xpath("//plaintext/text()").get() == "a b"
+
+
+def test_a_comment_in_an_svg_title_is_not_text():
+    assert Selector("<svg><title>a<!--b-->").xpath("string(//title)").get() == "a"
+
+
+def test_misnested_pages_seldom_need_the_slow_copy():
+    tags = "a b i u font span h1 h2 p div ul li dl dd form pre table tr td center wbr svg"
+    pieces = [f"<{slash}{tag}>" for tag in tags.split() for slash in ("", "", "/")]
+    pieces += ["x", "<b title='<h1> </b>'>", "<!--<b>-->", "<script>'<h1></b>'</script>"] * 3
+    rng, copied = random.Random(1), 0
+    for _ in range(2000):
+        html = "<body>" + "".join(rng.choices(pieces, k=25))
+        top = parse_html(html).root
+        if (quick := mirror.reparse(top)) is None:
+            copied += 1
+        else:
+            assert etree.tostring(quick) == etree.tostring(mirror.copy(top)), html
+    assert copied < 100
+
+
+@pytest.mark.parametrize("html", ["<tr><td>1<td>2", "\n<TD class=a>1<td>2", "<tbody><td>1<td>2"])
+def test_rows_without_their_table_keep_their_tags(html):
+    response = Response("http://a.test/", body=html.encode())
+    for page in (Selector(html), response):
+        assert page.css("td::text").getall() == page.xpath("//tr/td/text()").getall() == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "kind, query, mended",
+    [
+        ("xpath", "//table[@id='t']/tr/td", "//table[@id='t']/tbody/tr/td"),
+        ("xpath", "./tr[1]", "./tbody/tr[1]"),
+        ("xpath", "tr", "tbody/tr"),
+        ("css", "#t>tr td::text", "#t > tbody > tr td::text"),
+        ("xpath", "./tr[2]", None),
+        ("css", "table > track", None),
+    ],
+)
+def test_a_forgotten_tbody_is_pointed_out_once(kind, query, mended, caplog):
+    select = getattr(Selector("<table id=t><tr><td>1").css("table"), kind)
+    assert select(query) == select(query) == []
+    assert [record.args for record in caplog.records] == ([(query, mended)] if mended else [])
+
+
+def test_a_selector_of_a_response():
+    response = Response("http://a.test/", body="<p>é".encode())
+    for page in (Selector(response), Selector(response=response)):
+        assert page.css("p::text").get() == "é"
+    with pytest.raises(TypeError, match=r"response\.text"):
+        Selector(text=response.body)
 
 
 @pytest.mark.parametrize("query", ["a[", "", "a::before", "a:nope", "a::attr()", "//a", "x|a"])

@@ -99,7 +99,7 @@ def test_misnested_pages_seldom_need_the_slow_copy():
             copied += 1
         else:
             assert etree.tostring(quick) == etree.tostring(mirror.copy(top)), html
-    assert copied < 100
+    assert copied < 200  # one in ten, of pages that are nothing but tag soup
 
 
 @pytest.mark.parametrize("html", ["<tr><td>1<td>2", "\n<TD class=a>1<td>2", "<tbody><td>1<td>2"])

@@ -2,7 +2,7 @@
 
 The quick way to copy is to write the tree out and have libxml2 read it. But libxml2 has its own
 ideas of what may nest (it ends `<h1>` at a `<p>`), so the result is checked. Elements that it
-ended early are read again under an alias, and if that fails too the tree is copied node by node.
+would end early are read under an alias, and if that fails too the tree is copied node by node.
 """
 
 import re
@@ -21,6 +21,7 @@ from crawler.selectors.xpath import evaluate
 _NEW_VOIDS = ("bgsound", "embed", "keygen", "source", "track", "wbr")
 _RAW_TEXT = r"!--.*?-->|(?P<raw>script|style|iframe|xmp|noembed|noframes)[ >].*?</(?P=raw)>"
 _ENDED_EARLY = re.compile(r"Unexpected end tag : (\w+)$", re.MULTILINE)
+_OFTEN_MISNESTED = ":is(b, i, u, h1, h2, h3, h4, h5, h6) > p"  # found first, to save a reading
 _ALIAS = "-misnested"
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _NOT_IN_NAME = re.compile(r"[^\w:.-]")
@@ -81,14 +82,11 @@ def reparse(top: LexborNode) -> _Element | None:
     if top.css_first(", ".join(_NEW_VOIDS)):
         start_tag = rf"(?P<name>{'|'.join(_NEW_VOIDS)})(?: [^>]*)?>"
         markup = _edit_tags(markup, start_tag, lambda tag: f"{tag[0]}</{tag['name']}>")
+    misnested = {p.parent.tag or "" for p in top.css(_OFTEN_MISNESTED) if p.parent}
+    root, errors = _read(markup, misnested)
     # Every element here has an end tag, so one that is ended early leaves an error behind.
-    root, errors = _read(markup)
-    if names := sorted(set(_ENDED_EARLY.findall(errors))):
-        opening = rf"/?(?P<name>{'|'.join(names)})(?=[ >])"
-        root, errors = _read(_edit_tags(markup, opening, lambda tag: tag[0] + _ALIAS))
-        for name in names:
-            for element in list(root.iter(name + _ALIAS)):
-                element.tag = name
+    if others := _ENDED_EARLY.findall(errors):
+        root, errors = _read(markup, misnested.union(others))
     for template in root.iter("template"):  # its content is not part of the page
         template.text = None
         del template[:]
@@ -98,9 +96,16 @@ def reparse(top: LexborNode) -> _Element | None:
     return root if not errors and _count_elements(root) == len(top.css("*")) else None
 
 
-def _read(markup: str) -> tuple[_Element, str]:
+def _read(markup: str, aliased: set[str]) -> tuple[_Element, str]:
+    """The tree and the errors. libxml2 has no rules for an element that it does not know."""
+    if aliased:
+        tag_name = rf"/?(?P<name>{'|'.join(sorted(aliased))})(?=[ >])"
+        markup = _edit_tags(markup, tag_name, lambda tag: tag[0] + _ALIAS)
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
     root = etree.fromstring(markup.encode(), parser)
+    for name in aliased:
+        for element in list(root.iter(name + _ALIAS)):
+            element.tag = name
     return root, "\n".join(error.message for error in parser.error_log)
 
 

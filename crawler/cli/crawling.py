@@ -103,6 +103,4 @@ def _tune_process() -> None:
     with contextlib.suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
-    # What has been imported stays, and pages are freed without the collector's help.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.freeze()  # what has been imported stays, so the collector need not look at it

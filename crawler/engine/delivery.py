@@ -11,12 +11,14 @@ from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.parsing.scraper import Scraper
 from crawler.room import Room
-from crawler.scheduler import Attempt, Purpose, Scheduler, Ticket
+from crawler.scheduler import Again, Attempt, Purpose, Scheduler, Ticket
 from crawler.store.changes import Landing
 from crawler.store.ledger import Ledger
 from crawler.store.recipes import key_of
 
 logger = logging.getLogger("crawler")
+
+_WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # for a request that was redirected to the same page
 
 
 @dataclass
@@ -70,6 +72,9 @@ class Delivery:
         was_posted = '"method":' in (ticket.first_recipe or "")
         if request.method != "GET" or was_posted or request.dont_filter or request.save_to:
             return False
-        return await self.ledger.is_duplicate(
-            Landing(ticket.id, key_of(request), ticket.url, ticket.recipe)
-        )
+        landing = Landing(ticket.id, key_of(request), ticket.url, ticket.recipe)
+        for wait in _WAITS:
+            if (verdict := await self.ledger.is_duplicate(landing)) is not None:
+                return verdict
+            await asyncio.sleep(wait)
+        raise Again(_WAITS[-1])  # the other request may need the room that this one holds

@@ -66,6 +66,8 @@ class Response:
     @property
     def meta(self) -> dict[str, Any]:
         self.request.meta["depth"] = self.depth
+        if self.history:
+            self.request.meta["redirect_urls"] = list(self.history)
         return self.request.meta
 
     @property

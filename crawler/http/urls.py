@@ -80,7 +80,8 @@ def escape_bytes(raw: bytes) -> str:
 
 
 def host(url: str) -> str:
-    return can_ada.parse(url).hostname.removesuffix(".")
+    # No real name is longer, and a database cannot index one of any length.
+    return can_ada.parse(url).hostname.removesuffix(".")[-255:]
 
 
 def origin(url: str) -> str:

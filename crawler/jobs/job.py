@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -26,8 +26,6 @@ class Job:
     is_new: bool = False
     held: ExitStack = field(default_factory=ExitStack)  # its lock and its connection
     discard: Callable[[], None] = lambda: None  # for a new job that never got going
-    # Where several machines write outputs, they take turns.
-    exclusively: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 @dataclass

@@ -16,6 +16,7 @@ from crawler.reporting.progress import Progress, Timeline, merged
 from crawler.reporting.report import Report, read_report
 from crawler.runner import writing
 from crawler.runner.closing import close_users_code
+from crawler.runner.collector import fewer_collections
 from crawler.runner.engines import Engines
 from crawler.runner.preparation import Prepared
 from crawler.runner.workers import Workers
@@ -60,7 +61,8 @@ class Crawl:
             await self._in_store(prepared.take_up, self.job)
             if await self._in_store(self.job.store.fact, "finished"):
                 if not plan.parent:
-                    logger.info("The job %s is finished; --fresh starts another.", self.job.name)
+                    rest = "nothing can be tried again" if plan.retry else "--fresh starts another"
+                    logger.info("The job %s is finished; %s.", self.job.name, rest)
                 return await self._report(over=True)
             targets = [] if plan.parent else await self._in_store(prepared.targets, self.job)
             pipelines = await self._open(targets)
@@ -72,7 +74,8 @@ class Crawl:
         try:
             if not plan.parent:
                 await self._in_store(prepared.remember, self.job, targets)
-            ending = await self._crawl(pipelines)
+            with fewer_collections():
+                ending = await self._crawl(pipelines)
         except CannotContinue as problem:
             self._fail(problem)
         finally:

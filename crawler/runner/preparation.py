@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import socket
 from collections.abc import Iterator
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
@@ -68,7 +69,8 @@ class Prepared:
             spider.state.update(saved)
         if plan.parent:
             return
-        if (plan.retry or (plan.job and store.fact("finished"))) and (lost := store.requeue_lost()):
+        retrying = plan.retry or (plan.job and store.fact("finished"))
+        if retrying and (lost := store.requeue_lost(posts_too=plan.retry)):
             logger.info("Trying %s lost requests again.", f"{lost:,}")
         elif not job.is_new and not store.fact("finished"):
             totals = store.totals()
@@ -87,8 +89,8 @@ class Prepared:
             "outputs": [each.path for each in targets],
             "thresholds": plan.settings.model_dump(include={"tolerate", "min_items"}),
         }
-        if plan.targets is not None and not plan.remote:
-            facts["targets"] = [astuple(each) for each in plan.targets]
+        if plan.targets is not None:
+            facts[self._targets_fact] = [astuple(each) for each in plan.targets]
         if not plan.retry:
             facts |= {
                 "fingerprint": plan.choice(self.pipelines).fingerprint,
@@ -99,7 +101,7 @@ class Prepared:
     def targets(self, job: Job) -> list[Target]:
         plan, settings = self.plan, self.plan.settings
         targets = plan.targets
-        if targets is None and (stored := job.store.fact("targets")) is not None:
+        if targets is None and (stored := job.store.fact(self._targets_fact)) is not None:
             targets = [Target(*each) for each in stored]
         keys = ["output"] * (targets is None)
         if targets is None:
@@ -118,6 +120,10 @@ class Prepared:
                 yield Unusable(row.text, f"line {row.line}: {row.reason}")
             else:
                 yield Request(row.url, meta={"row": row.fields})
+
+    @property
+    def _targets_fact(self) -> str:
+        return f"targets {socket.gethostname()}" if self.plan.remote else "targets"
 
     def _open_list(self) -> "UrlList":
         from crawler.inputs import UrlList

@@ -20,6 +20,12 @@ from crawler.spiders.base import Spider, Stats
 _COLLECTIONS = ("list", "set", "tuple", "frozenset", "Sequence", "Iterable")
 _FRAMEWORKS = frozenset(dir(Spider))
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_SCRAPYS = {
+    "from_crawler": "__init__, where self.settings is set already",
+    "update_settings": "custom_settings",
+    "download_delay": 'custom_settings = {"delay": ...}',
+    "max_concurrent_requests": 'custom_settings = {"concurrency": ...}',
+}
 
 
 def create_spider(kind: type[Spider], settings: Settings, arguments: Mapping[str, Any]) -> Spider:
@@ -54,6 +60,11 @@ def _check(spider: Spider, kind: type[Spider]) -> None:
     for name in ("start_urls", "allowed_domains"):
         if isinstance(value := getattr(spider, name), str):
             raise UsageError(f"{name} must be a list: {name} = [{value!r}]")
+    for name, ours in _SCRAPYS.items():
+        if hasattr(kind, name):
+            raise UsageError(
+                f"{kind.__name__}.{name} is Scrapy's, and would be ignored. Use {ours}."
+            )
     if not isinstance(spider.state, dict):
         raise UsageError("`state` is the dict that is saved with the job. Use another name.")
     if not isinstance(spider.cookies, CookieJars):

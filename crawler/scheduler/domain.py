@@ -68,7 +68,7 @@ class Domain:
     @property
     def head_size(self) -> int:
         """Enough to keep the domain busy between two visits to the store."""
-        wanted = min(max(32, 8 * self.limiter.ceiling), 2000)
+        wanted = min(max(32, int(8 * self.limiter.limit)), 2000)
         return max(4, min(wanted, self.allowance, _HEAD_BYTES // self.heft))
 
     def is_short(self, priority: float) -> bool:
@@ -117,12 +117,12 @@ class Domain:
     def note(self, wall_offset: float) -> str:
         """What a later run, or another worker, needs to know."""
         limiter, canary = self.limiter, self.health.canary
-        spaced = self.interval > DIVISIBLE_INTERVAL
         return json.dumps(
             {
                 "learnt": limiter.learnt(),
                 "paused_until": limiter.paused_until + wall_offset,
-                "next_start": self.last_start + self.interval + wall_offset if spaced else 0,
+                "last_start": self.last_start + wall_offset,
+                "crawl_delay": self.crawl_delay,
                 "canary": canary[0] if canary and not canary[1] else None,
             }
         )
@@ -130,7 +130,9 @@ class Domain:
     def restore(self, note: str, wall_offset: float) -> None:
         fields = json.loads(note)
         self.limiter.pause(fields["paused_until"] - wall_offset)
-        self._not_before = max(self._not_before, fields["next_start"] - wall_offset)
+        interval = max(self.interval, fields["crawl_delay"] * self.rule.robots)
+        if interval > DIVISIBLE_INTERVAL:
+            self._not_before = max(self._not_before, fields["last_start"] + interval - wall_offset)
         if not self.restored:
             self.limiter.restore(fields["learnt"])
             if fields["canary"]:

@@ -112,7 +112,7 @@ class News:
     closing: bool
     # domain: (its note, rows of id, url, recipe, priority, depth, referrer, trail)
     leased: dict[str, tuple[str | None, list[Row]]]
-    duplicates: set[int]  # landings that another request has
+    duplicates: dict[int, bool | None]  # for each landing; None: it is too early to say
     shares: dict[str, int]
     notes: list[Row]  # kind, name, value: what other workers have changed
     statuses: list[str]  # of the other workers

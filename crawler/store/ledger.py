@@ -88,9 +88,9 @@ class Ledger:
         self.held, self._bytes, self._held_bytes = Pages(), self._bytes + self._held_bytes, 0
         self.urgent.set()
 
-    async def is_duplicate(self, landing: Landing) -> bool:
+    async def is_duplicate(self, landing: Landing) -> bool | None:
         self.changes.landings.append(landing)
-        return landing.id in (await self.commit()).duplicates
+        return (await self.commit()).duplicates[landing.id]
 
     async def keep_pace(self) -> None:
         """For code that yields without end: wait while the store is behind."""

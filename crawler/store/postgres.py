@@ -140,7 +140,7 @@ class Postgres:
         )
 
     def _cursor(self, sql: str, parameters: tuple[Any, ...]) -> psycopg.Cursor[Any]:
-        sql = sql.replace("{now}", _NOW).replace("?", "%s")
+        sql = sql.replace("{now}", _NOW).replace("%", "%%").replace("?", "%s")
         while True:
             if not self._in_transaction:
                 self._reconnect()

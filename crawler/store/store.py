@@ -14,6 +14,8 @@ from crawler.store.database import Database
 MANY_LANDINGS = 10  # so many start URLs on one page did not get what they asked for
 UNKNOWN_OUTCOME = "outcome unknown (it may have been sent; `idempotent` allows sending it again)"
 _BATCH_BYTES = 2_000_000
+_REPEATABLE = """(recipe IS NULL OR recipe LIKE '%"idempotent":true%'
+    OR (recipe NOT LIKE '%"method":"POST"%' AND recipe NOT LIKE '%"method":"PATCH"%'))"""
 
 
 class Store:
@@ -172,10 +174,12 @@ class Store:
             if not self.totals().open:  # a retry on another machine may have opened it again
                 self.set_facts({"finished": time.time()})
 
-    def requeue_lost(self) -> int:
-        """Queue every lost request again, from its first URL."""
+    def requeue_lost(self, posts_too: bool = True) -> int:
+        """Queue lost requests again, from their first URLs."""
         run = self.database.execute
         lost = "cause IS NOT NULL AND state = 'lost' AND domain IS NOT NULL"
+        if not posts_too:
+            lost += f" AND {_REPEATABLE}"
         with self.database.transaction():
             run(f"DELETE FROM rejects WHERE request IN (SELECT id FROM requests WHERE {lost})")
             self._announce(lost)

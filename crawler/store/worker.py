@@ -58,7 +58,7 @@ class Worker:
                 totals=self.store.totals(),
                 closing=closing,
                 leased={} if closing else self._lease(changes.wants),
-                duplicates={each.id for each in changes.landings if not self._claim(each)},
+                duplicates={each.id: self._is_duplicate(each) for each in changes.landings},
                 shares=self._negotiate(changes.asks),
                 notes=notes,
                 statuses=statuses,
@@ -203,18 +203,26 @@ class Worker:
         )
         return {domain: (note, leased[domain]) for domain, note in rows}
 
-    def _claim(self, landing: Landing) -> bool:
-        rows = self._database.select(
-            "CASE WHEN state = 'alias' THEN parent ELSE id END; recipe; state",
-            "FROM requests WHERE key = ?",
-            landing.key,
+    def _is_duplicate(self, landing: Landing) -> bool | None:
+        """None while the request that landed there first may yet reject the page as a captcha."""
+        select = self._database.select
+        rows = select("id; url; recipe; state; parent", "FROM requests WHERE key = ?", landing.key)
+        if rows:
+            [(known, url, recipe, state, parent)] = rows
+            if state == "skipped" or _use(recipe) != _use(landing.recipe):
+                return False
+            if state != "alias" or parent == landing.id:
+                return bool(state != "alias" and known != landing.id)
+            [(state, trail)] = select("state; trail", "FROM requests WHERE id = ?", parent)
+            if json.loads(trail or "{}").get("url") == url:  # that request is still there
+                return True if state in ("done", "skipped", "lost") else None
+        self.store.insert(
+            "requests",
+            "parent BIGINT, key TEXT, url TEXT, recipe TEXT, state TEXT",
+            [(*landing, "alias")],
+            "ON CONFLICT (key) DO UPDATE SET parent = excluded.parent, url = excluded.url",
         )
-        if not rows:
-            columns = "parent BIGINT, key TEXT, url TEXT, recipe TEXT, state TEXT"
-            self.store.insert("requests", columns, [(*landing, "alias")])
-            return True
-        [(owner, recipe, state)] = rows
-        return owner == landing.id or state == "skipped" or _use(recipe) != _use(landing.recipe)
+        return False
 
     def _negotiate(self, asks: Mapping[str, Ask | None]) -> dict[str, int]:
         if not asks:

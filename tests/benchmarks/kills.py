@@ -91,5 +91,5 @@ if __name__ == "__main__":
         (root := Path(name) / "project").mkdir()
         met = survive(Project(root), kills, seed)
     print(
-        f"{met} of {kills} kills met a running crawl; all {len(OUTPUTS)} outputs and the state are exact."
+        f"{met} of {kills} kills met a running crawl; the outputs and state are exact."
     )

@@ -214,3 +214,15 @@ def test_pages_sent_to_one_captcha_are_no_duplicates(serve, crawl):
 
     unlucky = {f"/{n}": [moved("/captcha"), "ok"] for n in range(0, 40, 8)}
     assert len(crawl(serve({"/": HOME, ...: "ok"} | unlucky).url, spider=Wary).items) == 41
+
+
+def test_running_a_named_job_again_repeats_no_post(serve, crawl):
+    site = serve({...: status(500)})
+
+    class Poster(Follower):
+        def start(self):
+            yield Request(site / "order", method="POST")
+            yield Request(site / "search", method="POST", idempotent=True)
+
+    assert [crawl(spider=Poster, job="x", retries=0).report.lost for _ in range(2)] == [2, 2]
+    assert site.paths == ["/order", "/search", "/search"]

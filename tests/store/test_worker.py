@@ -1,5 +1,6 @@
 """What workers may count on, in either database."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +9,7 @@ from crawler.limits.shares import Ask
 from crawler.scheduler import Domain
 from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
-from crawler.store.changes import START, Landing, Moved, Pages, Totals
+from crawler.store.changes import START, Ended, Landing, Moved, Pages, Totals
 from crawler.store.database import LeaseLost
 from crawler.store.store import UNKNOWN_OUTCOME
 from tests.store.steps import SHOP, fall_silent, joined, lease, link, pages, start, tell
@@ -123,8 +124,13 @@ def test_one_request_gets_a_redirects_target(one, two):
     start(one, "a", "b")
     a, b = lease(one, 1)["a"], lease(two, 1)["b"]
     target = link("target")
-    assert tell(one, landings=[Landing(a, target.key, target.url, "{}")]).duplicates == set()
-    assert tell(two, landings=[Landing(b, target.key, target.url, "{}")]).duplicates == {b}
+    first, second = (Landing(each, target.key, target.url, "{}") for each in (a, b))
+    trail = json.dumps({"url": target.url})
+    moved = {a: Moved(a, "leased", target.domain, trail)}
+    assert tell(one, moved=moved, landings=[first]).duplicates == {a: False}
+    assert tell(two, landings=[second]).duplicates == {b: None}
+    tell(one, pages=Pages([Ended(a, "done", trail, target.url, None, None)]))
+    assert tell(two, landings=[second]).duplicates == {b: True}
 
 
 def test_slots_pass_on_only_once_they_are_out_of_use(one, two):

@@ -13,11 +13,11 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], Any] | None]
+_Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], int] | None]
 
-_MOST_WAITING = 2  # jobs that are prepared and wait for their turn; each may hold a parsed page
+_MOST_WAITING, _WAITING_BYTES = 8, 1_000_000  # of jobs that are prepared and wait for their turn
 _STILL = 0.05  # seconds without a value, after which a source counts as waiting
-_BATCH, _LONGEST_WAIT = 24, 0.01  # results that a busy pool gathers, and for how many seconds
+_LONGEST_WAIT = 0.025  # seconds for which a busy pool gathers results
 
 
 class Pool:
@@ -35,8 +35,11 @@ class Pool:
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return self._submit(work, None)
 
-    def run_in_turn(self, prepare: Callable[[], Any], work: Callable[[], T]) -> asyncio.Future[T]:
-        """Run `prepare` in parallel with other jobs, then `work` while no other `work` runs."""
+    def run_in_turn(self, prepare: Callable[[], int], work: Callable[[], T]) -> asyncio.Future[T]:
+        """Run `prepare` in parallel with other jobs, then `work` while no other `work` runs.
+
+        `prepare` returns the size of what it holds meanwhile.
+        """
         return self._submit(work, prepare)
 
     def close(self) -> None:
@@ -44,7 +47,7 @@ class Pool:
             self._inbox.put(None)
 
     def _submit(
-        self, work: Callable[[], T], prepare: Callable[[], Any] | None
+        self, work: Callable[[], T], prepare: Callable[[], int] | None
     ) -> asyncio.Future[T]:
         future = self._loop.create_future()
         self._inbox.put((future, work, prepare))
@@ -70,35 +73,38 @@ class Pool:
         future, work, prepare = job
         if prepare is None:
             self._finish(future, work)
-        elif self._finish(future, prepare, on_success=False):
-            self._waiting.append(job)
-            self._take_turns()
+        elif not future.cancelled():
+            try:
+                size = prepare()
+            except BaseException as error:
+                self._hand_back(future, None, error)
+            else:
+                self._waiting.append(job)
+                self._take_turns(min(_MOST_WAITING, _WAITING_BYTES // (size + 1)))
         return True
 
-    def _take_turns(self) -> None:
+    def _take_turns(self, most_waiting: int) -> None:
         """Whichever thread has the turn serves all who wait, so that waiting holds no thread."""
         waiting = self._waiting
-        while waiting and self._turn.acquire(blocking=len(waiting) > _MOST_WAITING):
+        while waiting and self._turn.acquire(blocking=len(waiting) > most_waiting):
             if waiting:
                 self._finish(*waiting.popleft()[:2])
             self._turn.release()
 
-    def _finish(
-        self, future: asyncio.Future[Any], work: Callable[[], Any], on_success: bool = True
-    ) -> bool:
-        if future.cancelled():
-            return False
+    def _finish(self, future: asyncio.Future[Any], work: Callable[[], Any]) -> None:
         try:
-            result, error = work(), None
-        except BaseException as raised:  # native libraries panic with a BaseException
-            result, error = None, raised
-        if error or on_success:
-            self._results.append((future, result, error))
-            if not self._delivery_due and (self._inbox.empty() or len(self._results) >= _BATCH):
-                self._delivery_due = True
-                with contextlib.suppress(RuntimeError):  # the loop has closed; nobody waits
-                    self._loop.call_soon_threadsafe(self._deliver)
-        return error is None
+            self._hand_back(future, None if future.cancelled() else work(), None)
+        except BaseException as error:  # native libraries panic with a BaseException
+            self._hand_back(future, None, error)
+
+    def _hand_back(
+        self, future: asyncio.Future[Any], result: Any, error: BaseException | None
+    ) -> None:
+        self._results.append((future, result, error))
+        if not self._delivery_due and self._inbox.empty():
+            self._delivery_due = True
+            with contextlib.suppress(RuntimeError):  # the loop has closed; nobody waits
+                self._loop.call_soon_threadsafe(self._deliver)
 
     def _deliver(self) -> None:
         self._delivery_due = False

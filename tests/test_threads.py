@@ -23,7 +23,7 @@ def test_waiting_for_a_turn_holds_no_thread():
 
     async def main():
         with closing(Pool(2, "test")) as pool:
-            turns = [pool.run_in_turn(lambda: None, lambda: go_on.wait(20)) for _ in range(3)]
+            turns = [pool.run_in_turn(lambda: 0, lambda: go_on.wait(20)) for _ in range(3)]
             await pool.run(go_on.set)
             assert all(await asyncio.gather(*turns))
 

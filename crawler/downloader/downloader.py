@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import cached_property
 
 import can_ada
 import httpx
@@ -20,6 +21,21 @@ from crawler.scheduler import Attempt, Purpose
 from crawler.settings import Settings
 
 FIRST_CONNECT = 7.0  # seconds for a host that has never answered, so that it is given up soon
+
+
+class _Outgoing(httpx.Request):
+    """Its URL is parsed only on demand: httpx is slow at that, and aiohttp takes the text."""
+
+    def __init__(
+        self, method: str, url: str, headers: httpx.Headers, body: bytes, connect_timeout: float
+    ) -> None:
+        self.method, self.headers = method, headers
+        self.stream, self._content = httpx.ByteStream(body), body
+        self.extensions = {"url": url, "timeout": {"connect": connect_timeout}}
+
+    @cached_property
+    def url(self) -> httpx.URL:  # type: ignore[override]
+        return httpx.URL(self.extensions["url"])
 
 
 class Downloader:
@@ -44,14 +60,7 @@ class Downloader:
         connect = rule.timeout * 0.9
         connect = connect if attempt.domain.health.answered else min(connect, FIRST_CONNECT)
         try:
-            outgoing = httpx.Request(
-                request.method,
-                url.href,
-                headers=headers,
-                stream=httpx.ByteStream(request.body),
-                extensions={"url": url.href, "timeout": {"connect": connect}},
-            )
-            outgoing.read()
+            outgoing = _Outgoing(request.method, url.href, headers, request.body, connect)
             async with asyncio.timeout(rule.timeout) as deadline:
                 answer = await transport.handle_async_request(outgoing)
                 assert isinstance(answer.stream, httpx.AsyncByteStream)

@@ -41,6 +41,7 @@ class Courier:
     others: list[DomainRow] = field(default_factory=list)  # as the other workers see them
     _start_is_queued: bool = False
     _finishing: bool = False
+    _under_way: bool = False
     _slow_at: float = -math.inf
     _sharing: set[str] = field(default_factory=set)
 
@@ -59,6 +60,8 @@ class Courier:
         self.ledger.urgent.set()
 
     def nudge(self, idle: bool) -> None:
+        if self._under_way:
+            return  # the answer may bring what is short, and wakes the engine to ask again
         if self.scheduler.short or (idle and self.ledger.changes.pages.ended):
             self.ledger.urgent.set()
 
@@ -102,11 +105,13 @@ class Courier:
     async def _exchange(self) -> None:
         changes, waiting = self.ledger.take()
         self._complete(changes, time.monotonic())
+        self._under_way = True
         answer = self.thread.run(partial(self.worker.exchange, changes))
         if self.shared and not (await asyncio.wait([answer], timeout=self.worker.lease / 2))[0]:
             for domain in self.scheduler.domains.values():  # our shares may soon be another's
                 domain.set_share(0)
         news = await answer
+        self._under_way = False
         self._apply(news, changes, time.monotonic())
         for future in waiting:
             if not future.done():

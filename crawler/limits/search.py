@@ -12,6 +12,7 @@ from dataclasses import dataclass
 FIRST_LEVEL = 8.0
 RAMP_PER_SECOND = 16.0
 RAMP_SECONDS = 0.5  # a longer round trip earns no more growth than this one: fourfold
+QUICK = 0.02  # nor a shorter one less than this, or a site quicker than our parsing would creep up
 LEAST_CUT, DEEPEST_CUT = 0.08, 0.5
 LIKELY_BURST = 10  # pages that a rate limit may let through beyond its rate
 LONG_WAIT, LONGEST_GAP = 2.0, 60.0  # seconds
@@ -62,7 +63,7 @@ class Search:
 
     def grow(self, latency: float) -> None:
         """Earn one page's growth. Counting in pages means that an idle domain earns none."""
-        level = self.level + RAMP_PER_SECOND ** min(latency, RAMP_SECONDS) - 1
+        level = self.level + RAMP_PER_SECOND ** min(max(latency, QUICK), RAMP_SECONDS) - 1
         if self.refused_level:
             seconds = max(CYCLE_SECONDS, CYCLE_ROUND_TRIPS * latency, CYCLE_PAUSES * self.pause)
             rate = self.refused_level * (1 - self.depth) / self.round_trip

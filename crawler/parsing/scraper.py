@@ -78,7 +78,7 @@ class Scraper:
         harvest = await self.new_harvest(attempt.ticket)
         async with self.state:
             call = partial(errback, failure)
-            await self._run(call, harvest, _ignore, failure.response, is_async(errback))
+            await self._run(call, harvest, _nothing_to_prepare, failure.response, is_async(errback))
             if not harvest.outputs:
                 harvest.failure = harvest.failure or failure
             self.recorder.finish(harvest)
@@ -100,7 +100,7 @@ class Scraper:
         self,
         call: Callable[[], Any],
         harvest: Harvest,
-        prepare: Callable[[], None],
+        prepare: Callable[[], int],
         page: Response | None,
         on_loop: bool,
     ) -> None:
@@ -120,7 +120,7 @@ class Scraper:
                     current_fetch.set(partial(self._fetch_for, harvest))
                     await run.advance_async()
                 else:
-                    await self._in_pool(_ignore, run, page)
+                    await self._in_pool(_nothing_to_prepare, run, page)
         except Retry:
             self.recorder.abandon(harvest)
             raise
@@ -128,15 +128,19 @@ class Scraper:
             await self.process_items(harvest, page)
 
     def _in_pool(
-        self, prepare: Callable[[], None], run: CallbackRun, page: Response | None
-    ) -> Awaitable[None]:
+        self, prepare: Callable[[], int], run: CallbackRun, page: Response | None
+    ) -> Awaitable[object]:
         def work() -> None:
             run.advance()
             if run.done and page:
                 page.release()  # here, so that the event loop does not pay for it
 
+        def both() -> None:
+            prepare()
+            work()
+
         if self.spider.settings.parallel_callbacks:
-            return self.pool.run(lambda: prepare() or work())  # type: ignore[func-returns-value]
+            return self.pool.run(both)
         return self.pool.run_in_turn(prepare, work)
 
     async def _reserve_tree(self, attempt: Attempt, response: Response) -> None:
@@ -154,7 +158,8 @@ class Scraper:
         self.recorder.failed_aside(harvest.ticket, request, domain, failure)
 
 
-def _prepare(attempt: Attempt, response: Response) -> None:
+def _prepare(attempt: Attempt, response: Response) -> int:
+    """Decompress and parse. Returns the page's size."""
     try:
         if response.body and attempt.ticket.purpose in (
             Purpose.PAGE,
@@ -162,6 +167,7 @@ def _prepare(attempt: Attempt, response: Response) -> None:
             Purpose.LOGIN,
         ):
             follow_refresh(attempt, response)
+        return len(response.body)
     except (Again, Failure):
         raise
     except BaseException as error:  # a native parser's panic is no Exception
@@ -170,3 +176,7 @@ def _prepare(attempt: Attempt, response: Response) -> None:
 
 def _ignore(*_: object, **__: object) -> None:
     pass
+
+
+def _nothing_to_prepare() -> int:
+    return 0

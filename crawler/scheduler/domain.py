@@ -24,7 +24,7 @@ class Domain:
         self.tickets = 0  # in memory, wherever they are
         self.parked = 0
         self.heft = _HEAD_BYTES // 32  # bytes in a stored request, until some have been seen
-        self.allowance = _HEAD_BYTES  # its part of the tickets that all domains may hold
+        self.head_size = 32
         self.doubts: list[tuple[Future[bool], float, bool]] = []
         self.crawl_delay = 0.0
         self.robots_read = not rule.robots
@@ -65,11 +65,10 @@ class Domain:
             return -math.inf  # its requests end without being sent
         return max(self.limiter.ready_at(), self.health.probe_at, self._not_before)
 
-    @property
-    def head_size(self) -> int:
-        """Enough to keep the domain busy between two visits to the store."""
+    def size_head(self, allowance: int) -> None:
+        """Enough to stay busy between two visits to the store, within its part of the memory."""
         wanted = min(max(32, int(8 * self.limiter.limit)), 2000)
-        return max(4, min(wanted, self.allowance, _HEAD_BYTES // self.heft))
+        self.head_size = max(4, min(wanted, allowance, _HEAD_BYTES // self.heft))
 
     def is_short(self, priority: float) -> bool:
         """Whether a request of this priority in the store should be fetched from there now."""

@@ -150,10 +150,11 @@ class Scheduler:
             if name in self._waiting:
                 self.notice(name, self._waiting.pop(name), now)
         wants, short, self.short = {}, self.short, set()
+        allowance = MOST_TICKETS // 2 // max(1, len(self.domains))
         for domain in short:
-            domain.allowance = MOST_TICKETS // 2 // max(1, len(self.domains))
+            domain.size_head(allowance)
             # Once waiting retries have filled the memory, no domain gets more than its part.
-            has_room = self._tickets < MOST_TICKETS or domain.tickets < 2 * domain.allowance
+            has_room = self._tickets < MOST_TICKETS or domain.tickets < 2 * allowance
             amount = domain.shortfall() if has_room else 0
             if amount or not domain.restored:
                 wants[domain.name] = amount

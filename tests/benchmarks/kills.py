@@ -90,6 +90,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         (root := Path(name) / "project").mkdir()
         met = survive(Project(root), kills, seed)
-    print(
-        f"{met} of {kills} kills met a running crawl; the outputs and state are exact."
-    )
+    print(f"{met} of {kills} kills met a running crawl; the outputs and state are exact.")

@@ -1,5 +1,6 @@
 """The `crawler` command."""
 
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,7 @@ from crawler.errors import CannotContinue, UsageError
 def main() -> None:
     # httpx imports its own command line, with click and rich, wherever those are installed.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     from crawler.cli.commands import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can show every page

@@ -104,3 +104,4 @@ def _tune_process() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
     gc.freeze()  # what has been imported stays, so the collector need not look at it
+    gc.set_threshold(10_000)

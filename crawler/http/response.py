@@ -155,8 +155,8 @@ class Response:
         if [urls, css, xpath].count(None) != 2 or isinstance(urls, str):
             raise ValueError("follow_all() takes one of: a list of links, css= or xpath=.")
         links = urls if urls is not None else self.css(css) if css else self.xpath(xpath or "")
-        model = self.follow(self.url, callback, **options)
-        return _copies(model, self._usable(links))
+        model = Request(self.url, callback, **inherited_options(self) | options)
+        return iter(_copies(model, self._usable(links)))
 
     def links(self, css: str = "a[href], area[href]") -> list[str]:
         """The page's http and https links: absolute, without fragments, each once."""
@@ -179,9 +179,10 @@ class Response:
     def _base_url(self) -> str:
         if self._base is None:
             base = self.url
-            if self.is_html and (tag := self.tree.css_first("base[href]")):
+            tags = self.tree.tags("base") if self.is_html else ()
+            if tags and (hrefs := [tag.attrs.sget("href") for tag in tags if "href" in tag.attrs]):
                 try:
-                    base = urls.parse(urls.resolver(base)(tag.attributes["href"] or ""))
+                    base = urls.parse(urls.resolver(base)(hrefs[0]))
                 except ValueError:
                     base = self.url
             self._base = base
@@ -204,15 +205,16 @@ def _href(link: Any) -> str | None:
     return str(link.url)
 
 
-def _copies(model: Request, targets: Iterable[str]) -> Iterator[Request]:
-    fields = vars(model)
-    if fields.keys() & {"headers", "cookies", "meta", "cb_kwargs"}:
-        yield from (model.replace(url=url) for url in targets)
-        return
-    shared = {name: value for name, value in fields.items() if name != "url"}
+def _copies(model: Request, targets: list[str]) -> Iterable[Request]:
+    shared = {name: value for name, value in vars(model).items() if name != "url"}
+    if shared.keys() & {"headers", "cookies", "meta", "cb_kwargs"}:
+        return (model.replace(url=url) for url in targets)
+    requests, new = [], object.__new__
     for url in targets:  # nothing mutable to copy, and the URLs are parsed already
-        request = object.__new__(Request)
+        request = new(Request)
         request.url = url
-        if shared:
-            vars(request).update(shared)
-        yield request
+        requests.append(request)
+    for name, value in shared.items():
+        for request in requests:
+            setattr(request, name, value)
+    return requests

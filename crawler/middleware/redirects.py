@@ -56,9 +56,11 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
     """Raise Again if the page only sends its reader on. This parses the page."""
     if not response.is_html or response.file:
         return
-    tags = response.tree.css("meta[http-equiv=refresh i]")
     contents = [
-        t.attributes.get("content") for t in tags if t.parent and t.parent.tag != "noscript"
+        tag.attributes.get("content")
+        for tag in response.tree.tags("meta")
+        if tag.attrs.sget("http-equiv").lower() == "refresh"
+        and not (tag.parent and tag.parent.tag == "noscript")
     ]
     content = contents[0] if contents else response.headers.get("refresh")
     if not content or not _follows(attempt) or not (match := _REFRESH.match(content)):

@@ -43,7 +43,7 @@ def start(self):
 
 def fill(self, response):
     for n in range({count}):
-        yield Request(f"http://127.0.0.2:1/product/{{n * 7919 % {count}}}")
+        yield Request(f"http://127.0.0.2:1/product/{{n}}")
     yield from (Request(f"{{HOME}}product/{{n}}", priority=1) for n in range(20_000))
 """
 WAIT = ["-s", 'domains."127.0.0.2".rate=1/day']  # so that those requests stay queued

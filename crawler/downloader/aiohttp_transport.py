@@ -1,20 +1,26 @@
 """The default httpx transport: aiohttp's connection pool and parser, and nothing else of it."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
+from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
+
+from crawler.http import headers, urls
 
 _LONGEST_HEADER = 256 * 1024  # as much as browsers take for all headers together
 _MOST_HEADERS = 2000
 _BUFFER = 2**16
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = bytes([*range(9), *range(10, 32), 127])  # a line break would start another header
 
 
 class Connector(aiohttp.TCPConnector):
@@ -24,6 +30,7 @@ class Connector(aiohttp.TCPConnector):
     def __init__(self, resolver: AbstractResolver, most_sockets: int) -> None:
         super().__init__(limit=0, resolver=resolver, ttl_dns_cache=300, dns_cache_max_size=4096)
         self._most_sockets = most_sockets
+        self.route = lru_cache(maxsize=2048)(_route)
 
     async def _create_connection(self, *arguments: Any, **options: Any) -> Any:
         idle = self._conns
@@ -45,24 +52,15 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
     would send a request again on a dropped connection, behind the limiter's back."""
 
     def __init__(self, pool: Connector, tls: ssl.SSLContext | bool, proxy: str | None) -> None:
-        self._pool, self._tls = pool, tls
-        self._proxy = URL(proxy) if proxy else None
-        self._loop = asyncio.get_running_loop()
+        self._pool, self._tls, self._proxy = pool, tls, proxy
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        outgoing = aiohttp.ClientRequest(
-            request.method,
-            URL(request.extensions.get("url") or str(request.url), encoded=True),
-            headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-            data=request.content or None,
-            skip_auto_headers=None if request.method == "GET" else ["Content-Type"],
-            loop=self._loop,
-            ssl=self._tls,
-            proxy=self._proxy,
-        )
+        url = request.extensions.get("url") or urls.parse(str(request.url))
+        origin = urls.before_path(url)
+        route = self._pool.route(origin, self._tls, self._proxy)
         timeout = _timeout(request.extensions.get("timeout", {}).get("connect"))
         try:
-            connection = await self._pool.connect(outgoing, [], timeout)
+            connection = await self._pool.connect(route, [], timeout)
         except aiohttp.ClientHttpProxyError as error:
             raise httpx.ProxyError(f"{error.status} {error.message}") from None
         except TimeoutError as error:
@@ -70,35 +68,66 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         except (aiohttp.ClientError, OSError) as error:
             raise httpx.ConnectError(getattr(error, "strerror", None) or "") from error
         try:
-            assert connection.protocol is not None
-            connection.protocol.set_response_params(
-                skip_payload=request.method == "HEAD",
-                read_until_eof=True,
-                auto_decompress=False,
-                read_bufsize=_BUFFER,
-                max_line_size=_LONGEST_HEADER,
-                max_field_size=_LONGEST_HEADER,
-                max_headers=_MOST_HEADERS,
-            )
-            response = await (await outgoing.send(connection)).start(connection)
+            target, lines = url[len(origin) :], request.headers.raw
+            if self._proxy and url.startswith("http:"):  # no tunnel: the proxy reads this request
+                target = url
+                if login := route.headers.get("Proxy-Authorization"):
+                    lines.append((b"Proxy-Authorization", login.encode()))
+            return await _exchange(connection, request, _head(request.method, target, lines))
         except BaseException as error:
-            (outgoing.response or connection).close()
-            if not isinstance(error, aiohttp.ClientError | OSError):
+            _close(connection)
+            if not isinstance(error, aiohttp.ClientError | HttpProcessingError | OSError):
                 raise
             raise httpx.RemoteProtocolError(str(getattr(error, "message", error))[:200]) from error
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+
+
+def _route(origin: str, tls: ssl.SSLContext | bool, proxy: str | None) -> aiohttp.ClientRequest:
+    """The pool learns where to connect from a request. One for each origin will do."""
+    url, via = URL(origin, encoded=True), URL(proxy) if proxy else None
+    return aiohttp.ClientRequest("GET", url, loop=asyncio.get_running_loop(), ssl=tls, proxy=via)
+
+
+def _head(method: str, target: str, lines: list[tuple[bytes, bytes]]) -> bytes:
+    start = f"{method} {target} HTTP/1.1".encode()
+    head = b"\r\n".join([start, *map(b": ".join, lines), b"\r\n"])
+    line_ends = 2 * (len(lines) + 2)
+    if len(head.translate(None, _CONTROL)) != len(head) - line_ends or not _TOKEN.fullmatch(method):
+        raise httpx.LocalProtocolError("a control character in the method or a header")
+    return head
+
+
+async def _exchange(connection: Connection, request: httpx.Request, head: bytes) -> httpx.Response:
+    protocol = connection.protocol
+    if protocol is None or protocol.transport is None or protocol.transport.is_closing():
+        raise aiohttp.ServerDisconnectedError
+    protocol.set_response_params(
+        skip_payload=request.method == "HEAD",
+        read_until_eof=True,
+        auto_decompress=False,
+        read_bufsize=_BUFFER,
+        max_line_size=_LONGEST_HEADER,
+        max_field_size=_LONGEST_HEADER,
+        max_headers=_MOST_HEADERS,
+    )
+    protocol.transport.write(head + request.content)
+    answer, content = await protocol.read()
+    while 100 <= answer.code < 200 and answer.code != 101:  # such as 103 Early Hints
+        answer, content = await protocol.read()
+    return httpx.Response(
+        answer.code, headers=headers.from_raw(answer.raw_headers), stream=_Body(connection, content)
+    )
 
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
+    def __init__(self, connection: Connection, content: aiohttp.StreamReader) -> None:
+        self._connection, self._content = connection, content
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
 
     async def __anext__(self) -> bytes:
         try:
-            chunk = await self._response.content.readany()
+            chunk = await self._content.readany()
         except (aiohttp.ClientError, HttpProcessingError) as error:
             raise httpx.ReadError("the body was cut short") from error
         if not chunk:
@@ -106,7 +135,17 @@ class _Body(httpx.AsyncByteStream):
         return chunk
 
     async def aclose(self) -> None:
-        self._response.close()  # after a whole body, the connection is back in the pool already
+        protocol = self._connection.protocol
+        if protocol is not None and protocol.writing_paused:  # answered before it read all
+            _close(self._connection)
+        self._connection.release()  # which closes one whose answer has not been read to its end
+
+
+def _close(connection: Connection) -> None:
+    """At once: a plain close would wait for ever to send the rest of a body that nobody reads."""
+    if connection.protocol is not None:
+        connection.protocol.abort()
+    connection.close()
 
 
 @cache

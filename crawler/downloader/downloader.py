@@ -14,6 +14,7 @@ from crawler.downloader.guard import Guard
 from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transports import Transports
 from crawler.errors import CannotContinue, Failure
+from crawler.http import headers
 from crawler.http.compression import Decoder
 from crawler.http.response import Response, SavedFile
 from crawler.room import Room
@@ -27,9 +28,9 @@ class _Outgoing(httpx.Request):
     """Its URL is parsed only on demand: httpx is slow at that, and aiohttp takes the text."""
 
     def __init__(
-        self, method: str, url: str, headers: httpx.Headers, body: bytes, connect_timeout: float
+        self, method: str, url: str, lines: httpx.Headers, body: bytes, connect_timeout: float
     ) -> None:
-        self.method, self.headers = method, headers
+        self.method, self.headers = method, lines
         self.stream, self._content = httpx.ByteStream(body), body
         self.extensions = {"url": url, "timeout": {"connect": connect_timeout}}
 
@@ -49,8 +50,8 @@ class Downloader:
     async def __call__(self, attempt: Attempt) -> Response:
         request, rule = attempt.request, attempt.domain.rule
         url = can_ada.parse(request.url)
-        headers = await self._headers.build(attempt, url)
-        transport = self._transports.get(rule, attempt.proxy, headers.encoding != "iso-8859-1")
+        lines = await self._headers.build(attempt, url)
+        transport = self._transports.get(rule, attempt.proxy)
         hooked = type(transport) is AiohttpTransport and not attempt.proxy
         await self._guard.check(url.hostname.removesuffix("."), hooked)
         if request.save_to:
@@ -60,7 +61,7 @@ class Downloader:
         connect = rule.timeout * 0.9
         connect = connect if attempt.domain.health.answered else min(connect, FIRST_CONNECT)
         try:
-            outgoing = _Outgoing(request.method, url.href, headers, request.body, connect)
+            outgoing = _Outgoing(request.method, url.href, lines, request.body, connect)
             async with asyncio.timeout(rule.timeout) as deadline:
                 answer = await transport.handle_async_request(outgoing)
                 assert isinstance(answer.stream, httpx.AsyncByteStream)
@@ -83,7 +84,7 @@ class Downloader:
         request, status, limit = attempt.request, answer.status_code, attempt.domain.rule.max_size
         if status == 407 and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
-        coding = answer.headers.get("content-encoding", "")
+        coding = headers.text(answer.headers, b"content-encoding")
         if request.save_to and 200 <= status < 300:
             response = Response(request.url, status, answer.headers, b"", request)
             response.file = await self._save(attempt, chunks, coding, deadline)

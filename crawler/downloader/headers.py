@@ -10,6 +10,7 @@ import httpx
 from crawler.downloader.guard import Guard
 from crawler.http import urls
 from crawler.http.compression import ACCEPT_ENCODING
+from crawler.http.headers import from_raw
 from crawler.scheduler import Attempt, Purpose
 from crawler.settings import DomainSettings, Settings
 
@@ -42,9 +43,7 @@ class HeaderBuilder:
         if attempt.cookies:
             given = lines.get(b"cookie", (b"", b""))[1]
             lines[b"cookie"] = (b"Cookie", _join_cookies(given, attempt.cookies))
-        as_usual = not (attempt.headers or attempt.cookies or "headers" in vars(request))
-        # Left without an encoding, httpx works out which one fits when it is asked.
-        return httpx.Headers(list(lines.values()), "utf-8" if as_usual else None)
+        return from_raw(lines.values())
 
     async def _may_send_secrets(self, attempt: Attempt) -> bool:
         ticket, domain = attempt.ticket, attempt.domain.name

@@ -44,13 +44,12 @@ class Transports:
         self._users_own: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
         self._contexts: dict[_Tls, ssl.SSLContext] = {}
 
-    def get(self, rule: DomainSettings, proxy: str | None, utf8: bool) -> httpx.AsyncBaseTransport:
-        """`utf8` says whether the request's headers are: aiohttp can send no others."""
-        key = (id(rule), proxy, utf8)
+    def get(self, rule: DomainSettings, proxy: str | None) -> httpx.AsyncBaseTransport:
+        key = (id(rule), proxy)
         if key not in self._routes:
             if len(self._routes) > _MOST_ROUTES:
                 self._routes.clear()
-            self._routes[key] = self._override or self._create(rule, proxy, utf8)
+            self._routes[key] = self._override or self._create(rule, proxy)
         return self._routes[key]
 
     async def close(self) -> None:
@@ -60,16 +59,14 @@ class Transports:
         for transport in self._users_own.values():
             await transport.aclose()
 
-    def _create(
-        self, rule: DomainSettings, proxy: str | None, utf8: bool
-    ) -> httpx.AsyncBaseTransport:
+    def _create(self, rule: DomainSettings, proxy: str | None) -> httpx.AsyncBaseTransport:
         if rule.transport not in _BUILT_IN:
             key = (rule.transport, proxy)
             if key not in self._users_own:
                 self._users_own[key] = _from_factory(rule.transport, proxy)
             return PluggedTransport(self._users_own[key], rule.timeout)
         socks = proxy is not None and proxy.startswith("socks")
-        if rule.transport == "httpx" or rule.http2 or socks or not utf8:
+        if rule.transport == "httpx" or rule.http2 or socks:
             tunnel = httpx.Proxy(proxy) if proxy else None
             if tunnel and tunnel.url.scheme == "https":
                 tunnel.ssl_context = self._tls(rule, http2=False)

@@ -15,6 +15,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 from crawler.http import urls
 from crawler.http.compression import PIECE, Decoder, decompress
+from crawler.http.headers import text as header_text
 from crawler.http.request import Callback, Options, Request
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.nesting import parse_html
@@ -56,7 +57,7 @@ class Response:
         self.status = status
         self.headers = headers if isinstance(headers, httpx.Headers) else httpx.Headers(headers)
         self.request = request or Request(url)
-        self.content_type: str = self.headers.get("content-type", "")
+        self.content_type: str = header_text(self.headers, b"content-type")
         self.wire_size = len(body)
         self._wire, self._coding, self._max_size = body, coding, max_size
 

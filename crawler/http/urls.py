@@ -51,7 +51,7 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
 
 def resolve_all(links: Iterable[str | None], base: str, encoding: str) -> list[str]:
     """The http and https URLs that a page's links lead to. One unusable link costs no other."""
-    resolve, site = resolver(base, encoding), base[: base.index("/", 8)]
+    resolve, site = resolver(base, encoding), before_path(base)
     known, found = _site_links(site, encoding), []
     for link in links:
         if url := known.get(link):
@@ -86,6 +86,11 @@ def host(url: str) -> str:
 
 def origin(url: str) -> str:
     return can_ada.parse(url).origin
+
+
+def before_path(url: str) -> str:
+    """The start of a parsed URL, which always has a path. Quicker than `origin`."""
+    return url[: url.index("/", 8)]
 
 
 def host_as_typed(text: str) -> str:

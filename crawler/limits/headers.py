@@ -11,6 +11,8 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from crawler.http.headers import names
+
 PREFIXES = ("ratelimit-", "x-ratelimit-", "x-rate-limit-")
 # No quota lasts for thirty years, so a number this large is a point in time.
 EPOCH_SECONDS = 1e9
@@ -38,8 +40,15 @@ def retry_after(headers: httpx.Headers, wall_now: float) -> float | None:
     return None
 
 
+def is_refusal(status: int, headers: httpx.Headers) -> bool:
+    """A 429; or a 403 or 503 that says when to come back."""
+    return status == 429 or (status in (403, 503) and retry_after(headers, 0) is not None)
+
+
 def read_quota(headers: httpx.Headers, wall_now: float) -> Quota | None:
     """The quota that runs out first, of all that the answer names."""
+    if b"limit" not in names(headers):
+        return None
     quotas = []
     for remaining, reset in _stated_quotas(headers):
         count, seconds = _number(remaining), _reset(reset, headers, wall_now)

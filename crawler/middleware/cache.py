@@ -5,10 +5,10 @@ import json
 from functools import partial
 from pathlib import Path
 
-import httpx
 from isal import isal_zlib
 
 from crawler.errors import Retry, UsageError
+from crawler.http import headers
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Next
@@ -65,12 +65,12 @@ class Cache:
         query = "SELECT status, headers, deflated FROM answers WHERE key = ?"
         if not (row := self._database.cursor(query, key).fetchone()):
             return None
-        raw = [(k.encode("latin-1"), v.encode("latin-1")) for k, v in json.loads(row[1])]
-        return Response(request.url, row[0], httpx.Headers(raw), row[2], request, coding="deflate")
+        kept = headers.from_storable(json.loads(row[1]))
+        return Response(request.url, row[0], kept, row[2], request, coding="deflate")
 
     def _write(self, key: bytes, response: Response) -> None:
-        headers = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in response.headers.raw]
-        row = key, response.status, json.dumps(headers), isal_zlib.compress(response.body, 1)
+        kept = json.dumps(headers.to_storable(response.headers))
+        row = key, response.status, kept, isal_zlib.compress(response.body, 1)
         self._database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", *row)
 
 

@@ -1,6 +1,7 @@
 """Sends a session's cookies, and keeps those that come back."""
 
 from crawler.errors import Failure
+from crawler.http import headers
 from crawler.http.cookies import CookieJars
 from crawler.http.response import Response
 from crawler.middleware import Next
@@ -23,6 +24,6 @@ class Cookies:
         if jars:
             attempt.cookies = jars.header(request.url, request.session)
         response = await call_next(attempt)
-        if lines := [v for k, v in response.headers.raw if k.lower() == b"set-cookie"]:
+        if lines := headers.values(response.headers, b"set-cookie"):
             jars.receive(request.url, lines, request.session)
         return response

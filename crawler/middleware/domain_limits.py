@@ -8,7 +8,7 @@ from crawler.downloader.failures import TIMED_OUT
 from crawler.errors import Failure, NetworkError
 from crawler.http import urls
 from crawler.http.response import Response
-from crawler.limits.headers import read_quota, retry_after
+from crawler.limits.headers import is_refusal, read_quota, retry_after
 from crawler.limits.limiter import Outcome
 from crawler.middleware import Next
 from crawler.scheduler import Attempt, Purpose, Scheduler, Ticket
@@ -39,8 +39,7 @@ class DomainLimits:
 
     def _read(self, attempt: Attempt, response: Response) -> tuple[Outcome, float | None]:
         status, headers = response.status, response.headers
-        names = b" ".join([name for name, _ in headers.raw]).lower()
-        if b"limit" in names and (quota := read_quota(headers, time.time())):
+        if quota := read_quota(headers, time.time()):
             attempt.domain.limiter.quota(time.monotonic(), quota)
         if 200 <= status < 300:
             is_page = (
@@ -48,7 +47,7 @@ class DomainLimits:
             )
             return Outcome.OK if is_page else Outcome.OTHER, None
         wait = retry_after(headers, time.time()) if status >= 400 else None
-        if status == 429 or (status in (403, 503) and wait is not None):
+        if is_refusal(status, headers):
             return Outcome.REFUSED, wait
         if status >= 500:
             return Outcome.UNAVAILABLE if status == 503 else Outcome.OTHER, wait

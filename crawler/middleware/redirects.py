@@ -3,7 +3,7 @@
 import re
 
 from crawler.errors import Failure, Skipped
-from crawler.http import urls
+from crawler.http import headers, urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
@@ -33,10 +33,10 @@ class Redirects:
         status = response.status
         if status not in _STATUSES or not _follows(attempt):
             return response
-        location = next((v for k, v in response.headers.raw if k.lower() == b"location"), None)
-        if location is None or (attempt.ticket.id and status not in self._statuses):
+        locations = headers.values(response.headers, b"location")
+        if not locations or (attempt.ticket.id and status not in self._statuses):
             return response
-        again = _hop(attempt, urls.escape_bytes(location), status)
+        again = _hop(attempt, urls.escape_bytes(locations[0]), status)
         if attempt.ticket.id and not attempt.ticket.history and attempt.request.method == "GET":
             await self._beware_of_a_block(attempt, again.to.url if again.to else "")
         raise again
@@ -62,7 +62,9 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
         if tag.attrs.sget("http-equiv").lower() == "refresh"
         and not (tag.parent and tag.parent.tag == "noscript")
     ]
-    content = contents[0] if contents else response.headers.get("refresh")
+    if not contents and headers.values(response.headers, b"refresh"):
+        contents = [response.headers["refresh"]]
+    content = contents[0] if contents else None
     if not content or not _follows(attempt) or not (match := _REFRESH.match(content)):
         return
     link = match[3].partition(match[2])[0] if match[2] else match[3]

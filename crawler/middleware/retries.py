@@ -6,6 +6,7 @@ from crawler.downloader.failures import BAD_CERTIFICATE
 from crawler.errors import Blocked, Failure, HttpError, NetworkError, Retry
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
+from crawler.limits.headers import is_refusal
 from crawler.limits.health import State, Symptom
 from crawler.middleware import Next
 from crawler.middleware.blame import Blame
@@ -99,8 +100,8 @@ class Retries:
         if not isinstance(failure, HttpError):
             of_site = isinstance(failure, NetworkError) or purpose is Purpose.CANARY
             return Symptom.ERROR if of_site else None
-        status, told_to_wait = failure.response.status, "retry-after" in failure.response.headers
-        if status == 429 or (status in (403, 503) and told_to_wait):
+        status = failure.response.status
+        if is_refusal(status, failure.response.headers):
             return Symptom.REFUSAL
         if status == 408 or status >= 500:
             return Symptom.ERROR

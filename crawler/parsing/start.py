@@ -98,7 +98,7 @@ class Starter:
 
     def _name(self, url: str) -> None:
         """The user has named this host, and perhaps chosen plain http for it."""
-        prefix = url[: url.index("/", 8)]
+        prefix = urls.before_path(url)
         if prefix not in self._noted:
             if len(self._noted) > 10_000:
                 self._noted.clear()

@@ -26,7 +26,7 @@ class Domain:
         self.heft = _HEAD_BYTES // 32  # bytes in a stored request, until some have been seen
         self.head_size = 32
         self.doubts: list[tuple[Future[bool], float, bool]] = []
-        self.crawl_delay = 0.0
+        self.crawl_delay, self.interval = 0.0, rule.interval
         self.robots_read = not rule.robots
         self.restored = False  # whether its note has come from the store
         self.answers = self.errors = 0
@@ -34,10 +34,6 @@ class Domain:
         self.filed: tuple[float, int, Domain] | None = None  # its entry in the scheduler's heaps
         self.snoozed = False
         self._not_before = -math.inf  # one interval after another run's or worker's last start
-
-    @property
-    def interval(self) -> float:
-        return max(self.rule.interval, self.crawl_delay)
 
     def set_share(self, slots: int) -> None:
         self.limiter.ceiling = slots
@@ -48,7 +44,7 @@ class Domain:
     def obey_crawl_delay(self, seconds: float) -> None:
         self.robots_read = True
         if seconds > self.crawl_delay:
-            self.crawl_delay = seconds
+            self.crawl_delay, self.interval = seconds, max(seconds, self.rule.interval)
             self.set_share(self.limiter.ceiling)
 
     def next_rank(self) -> float | None:

@@ -4,10 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-import httpx
-
 from crawler.errors import Failure
-from crawler.http import urls
+from crawler.http import headers, urls
 from crawler.http.request import Callback, Render, Request, check_meta
 from crawler.store import values
 
@@ -52,9 +50,7 @@ class Recipes:
         for name in fields.keys() & {"callback", "errback"}:
             fields[name] = self._name(fields[name])
         if "headers" in fields:
-            fields["headers"] = [
-                [k.decode("latin-1"), v.decode("latin-1")] for k, v in request.headers.raw
-            ]
+            fields["headers"] = headers.to_storable(request.headers)
         if isinstance(render := request.render, Render) and render.then:
             fields["render"] = Render(render.wait_for, self._name(render.then), render.media)
         return json.dumps(values.encode(fields), separators=(",", ":"))
@@ -72,8 +68,7 @@ class Recipes:
             for name in fields.keys() & {"callback", "errback"}:
                 fields[name] = self.method(fields[name])
             if "headers" in fields:
-                raw = [(k.encode("latin-1"), v.encode("latin-1")) for k, v in fields["headers"]]
-                fields["headers"] = httpx.Headers(raw)
+                fields["headers"] = headers.from_storable(fields["headers"])
             vars(request).update(fields)
         return request
 

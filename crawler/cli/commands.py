@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from crawler import __version__
+from crawler.runner import processes
 
 app = typer.Typer(
     add_completion=False,
@@ -31,49 +32,19 @@ class Form(StrEnum):
     csv = "csv"
 
 
+def _repeatable(flag: str, metavar: str, help: str) -> object:
+    return Option(flag, metavar=metavar, help=help, default_factory=list, show_default=False)
+
+
 Name = Annotated[
     str, Argument(metavar="NAME", help="A spider's name, a .py file, or a site's URL.")
 ]
-Args = Annotated[
-    list[str],
-    Option(
-        "-a",
-        metavar="KEY=VALUE",
-        help="An argument for the spider.",
-        default_factory=list,
-        show_default=False,
-    ),
-]
-Sets = Annotated[
-    list[str],
-    Option(
-        "-s",
-        metavar="KEY=VALUE",
-        help="A setting, over settings.toml.",
-        default_factory=list,
-        show_default=False,
-    ),
-]
+Args = Annotated[list[str], _repeatable("-a", "KEY=VALUE", "An argument for the spider.")]
+Sets = Annotated[list[str], _repeatable("-s", "KEY=VALUE", "A setting, over settings.toml.")]
 Adds = Annotated[
-    list[str],
-    Option(
-        "-o",
-        metavar="FILE",
-        help="Add the items to a file; - is standard output.",
-        default_factory=list,
-        show_default=False,
-    ),
+    list[str], _repeatable("-o", "FILE", "Add the items to a file; - is standard output.")
 ]
-Replaces = Annotated[
-    list[str],
-    Option(
-        "-O",
-        metavar="FILE",
-        help="Replace a file with the items.",
-        default_factory=list,
-        show_default=False,
-    ),
-]
+Replaces = Annotated[list[str], _repeatable("-O", "FILE", "Replace a file with the items.")]
 JobId = Annotated[
     str | None,
     Option(
@@ -159,6 +130,7 @@ def crawl(
     logfile: Logfile = None,
 ) -> None:
     """Run a spider, or resume its unfinished job."""
+    started_workers = processes.start_ahead(workers - 1)
     from crawler.cli import crawling, planning
 
     plan = planning.plan_for(
@@ -166,6 +138,7 @@ def crawl(
     )
     plan.urls = urls if urls in (None, "-") else str(Path(urls or "").absolute())
     plan.url_column, plan.limit, plan.resume, plan.cache = url_column, limit, resume, cache
+    plan.started_workers = started_workers
     crawling.run(plan, name, level, logfile, report)
 
 

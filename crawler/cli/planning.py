@@ -11,7 +11,7 @@ from crawler.errors import UsageError
 from crawler.http import urls
 from crawler.jobs import Choice, jobs_of
 from crawler.outputs import Target
-from crawler.runner import workers, writing
+from crawler.runner import processes, writing
 from crawler.runner.plan import Plan, name_of
 from crawler.runner.project import find_root, find_spider
 from crawler.settings import load_settings
@@ -24,9 +24,9 @@ def plan_for(
     job: str | None,
     store: str | None,
     targets: Sequence[Target] | None,
-    processes: int,
+    workers: int,
 ) -> Plan:
-    parent, root = workers.parent(), find_root()
+    parent, root = processes.assignment(), find_root()
     spider = find_spider(root, name)
     return Plan(
         spider,
@@ -36,7 +36,7 @@ def plan_for(
         job=job,
         ask=_ask if sys.stdin.isatty() and sys.stderr.isatty() else None,
         targets=targets,
-        workers=processes,
+        workers=workers,
         remote=store is not None,
         parent=parent,
     )

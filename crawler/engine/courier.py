@@ -20,6 +20,7 @@ from crawler.store.worker import Worker
 from crawler.threads import Pool
 
 INTERVAL = 0.1  # the most finished work that a crash can cost
+_QUICK_INTERVAL = 0.01  # for a worker that has just run out: more work, or the end, is near
 _SLOW_INTERVAL = 0.5  # for what may be a little out of date: learnt limits, stats, the live view
 _BUSIEST = 12
 _LONGEST_NAME = 2000  # of a cookie with its path; PostgreSQL cannot index much more
@@ -75,13 +76,17 @@ class Courier:
         ]
 
     async def _carry(self) -> None:
+        idle_interval = _QUICK_INTERVAL
         while not self._finishing:
             began = time.monotonic()
             await self._exchange()
             if self.scheduler.open:  # with requests under way, let the next batch grow a little
                 await asyncio.sleep(min(2 * (time.monotonic() - began), INTERVAL / 4))
+            busy = self.scheduler.tickets
+            due = began + (INTERVAL if busy else idle_interval)
+            idle_interval = _QUICK_INTERVAL if busy else min(1.5 * idle_interval, INTERVAL)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(max(0, began + INTERVAL - time.monotonic())):
+                async with asyncio.timeout(max(0, due - time.monotonic())):
                     await self.ledger.urgent.wait()
         self._slow_at = -math.inf
         await self._exchange()

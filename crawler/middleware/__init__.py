@@ -1,5 +1,8 @@
 """One pass through the middleware is one attempt. None of it waits in a slot: to try later, a
-middleware raises `Again`, and the ticket goes back to the queue."""
+middleware raises `Again`, and the ticket goes back to the queue.
+
+One that has nothing to do for most requests returns `call_next(attempt)` without awaiting it.
+"""
 
 import asyncio
 import inspect
@@ -13,9 +16,8 @@ from crawler.scheduler import Attempt, Purpose, Ticket
 
 Next = Callable[[Attempt], Awaitable[Response]]
 Middleware = Callable[[Next, Attempt], Awaitable[Response]]
-Spawn = Callable[
-    [Coroutine[Any, Any, None]], asyncio.Task[None]
-]  # a task that ends with the engine
+# Starts a task that ends with the engine.
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 
 class Fetch(Protocol):

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from urllib import request as urllib
@@ -50,10 +50,11 @@ class Proxies:
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
         self._turn = count()
 
-    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+    def __call__(self, call_next: Next, attempt: Attempt) -> Awaitable[Response]:
         proxies = self._candidates(attempt)
-        if not proxies:
-            return await call_next(attempt)
+        return self._through(proxies, call_next, attempt) if proxies else call_next(attempt)
+
+    async def _through(self, proxies: Sequence[str], call_next: Next, attempt: Attempt) -> Response:
         if len(self._records) > _MOST_RECORDS + len(proxies):
             self._records.clear()
         proxy = self._choose(attempt, proxies)

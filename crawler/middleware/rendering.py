@@ -1,6 +1,7 @@
 """Hands a page to the browser once it has been fetched like any other."""
 
 import asyncio
+from collections.abc import Awaitable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -23,11 +24,18 @@ class Rendering:
         self._spider, self._recipes, self._fetch = spider, recipes, fetch
         self._browser: Browser | None = None
 
-    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        response = await call_next(attempt)
+    def __call__(self, call_next: Next, attempt: Attempt) -> Awaitable[Response]:
         wanted = attempt.request.render
-        if not (attempt.domain.rule.render if wanted is None else wanted):
-            return response
+        if attempt.domain.rule.render if wanted is None else wanted:
+            return self._render(call_next, attempt)
+        return call_next(attempt)
+
+    async def close(self) -> None:
+        if self._browser:
+            await self._browser.close()
+
+    async def _render(self, call_next: Next, attempt: Attempt) -> Response:
+        response, wanted = await call_next(attempt), attempt.request.render
         is_page = 200 <= response.status < 300 and response.is_html and not response.file
         if not is_page or attempt.ticket.purpose not in _RENDERED:
             return response
@@ -36,10 +44,6 @@ class Rendering:
         how = wanted if isinstance(wanted, Render) else Render()
         hook = self._recipes.method(how.then) if how.then else None
         return await self._get_browser().render(attempt, response, how, hook)
-
-    async def close(self) -> None:
-        if self._browser:
-            await self._browser.close()
 
     def _get_browser(self) -> "Browser":
         if not self._browser:

@@ -1,6 +1,8 @@
 """A request that may change something is marked in the store before it leaves, so that after a
 crash it is known as "outcome unknown" instead of being sent twice."""
 
+from collections.abc import Awaitable
+
 from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.scheduler import Attempt
@@ -19,10 +21,14 @@ class SendOnce:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+    def __call__(self, call_next: Next, attempt: Attempt) -> Awaitable[Response]:
+        if may_repeat(attempt) or not attempt.ticket.id:
+            return call_next(attempt)
+        return self._mark_and_send(call_next, attempt)
+
+    async def _mark_and_send(self, call_next: Next, attempt: Attempt) -> Response:
         ticket = attempt.ticket
-        if ticket.id and not may_repeat(attempt):
-            moved = Moved(ticket.id, "sending", attempt.domain.name, ticket.trail())
-            self._ledger.move(moved, ticket.priority)
-            await self._ledger.commit()
+        moved = Moved(ticket.id, "sending", attempt.domain.name, ticket.trail())
+        self._ledger.move(moved, ticket.priority)
+        await self._ledger.commit()
         return await call_next(attempt)

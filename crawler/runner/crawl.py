@@ -41,7 +41,7 @@ class Crawl:
         self.log = writing.StoredLog(job.store, self._thread, self.plan.remote)
         self._began, self._timeline = time.monotonic(), Timeline()
         self._engines = Engines(prepared, job.store, self._thread, self._are_outputs_behind)
-        self._workers = Workers(job, self._thread)
+        self._workers = Workers(job, self._thread, self.plan.started_workers)
         self._outputs: Outputs | None = None
         self._reason = ""
 

@@ -14,6 +14,7 @@ import httpx
 from crawler import usercode
 from crawler.jobs import Choice, Jobs
 from crawler.outputs import Target
+from crawler.runner.processes import Process
 from crawler.settings import Settings
 from crawler.spiders.base import Spider
 
@@ -34,6 +35,7 @@ class Plan:
     limit: int | None = None
     cache: bool = False
     workers: int = 1
+    started_workers: list[Process] = field(default_factory=list)  # they wait for a job
     remote: bool = False  # the store is a database that other machines share
     parent: tuple[str, int] | None = None  # for a worker process: the job's name, and a token
     transport: httpx.AsyncBaseTransport | None = None

@@ -3,46 +3,28 @@
 import asyncio
 import contextlib
 import logging
-import os
 import signal
-import subprocess
-import sys
-import threading
 import time
 from functools import partial
 from typing import IO
 
 from crawler.errors import CannotContinue
 from crawler.jobs import Job
+from crawler.runner import processes
 from crawler.store import tokens
 from crawler.store.thread import StoreThread
 from crawler.threads import Pool
 
 logger = logging.getLogger("crawler")
 
-_JOIN = "_CRAWLER_JOIN"
 _MOST_QUICK_DEATHS = 5
 _QUICK = 5.0  # seconds
 
 
-def parent() -> tuple[str, int] | None:
-    """In a worker process: the job to join, and a token. It will not outlive its parent."""
-    if not (given := os.environ.pop(_JOIN, None)):
-        return None
-
-    def exit_with_parent(pipe: int) -> None:
-        os.read(pipe, 1)  # returns when the other end closes, however the parent died
-        os._exit(3)
-
-    threading.Thread(target=exit_with_parent, args=[os.dup(0)], daemon=True).start()
-    job, _, token = given.rpartition(" ")
-    return job, int(token)
-
-
 class Workers:
-    def __init__(self, job: Job, thread: StoreThread) -> None:
-        self._job, self._thread = job, thread
-        self._running: set[subprocess.Popen[bytes]] = set()
+    def __init__(self, job: Job, thread: StoreThread, started: list[processes.Process]) -> None:
+        self._job, self._thread, self._started = job, thread, started
+        self._running: set[processes.Process] = set()
         self._ending = self._stopping = False
 
     async def keep_one(self) -> None:
@@ -78,7 +60,8 @@ class Workers:
             process.send_signal(number)
 
     async def _run(self, token: int) -> int:
-        process = _spawn(f"{self._job.name} {token}")
+        process = self._started.pop() if self._started else processes.start()
+        processes.assign(process, self._job.name, token)
         assert process.stdin and process.stderr
         self._running.add(process)
         with process.stdin, contextlib.closing(Pool(2, "worker")) as threads:
@@ -90,23 +73,6 @@ class Workers:
             finally:
                 self._running.discard(process)
                 process.kill()
-
-
-def _spawn(join: str) -> subprocess.Popen[bytes]:
-    # Ctrl-C reaches the whole process group, but is for the parent to pass on. A worker inherits
-    # this mask, which covers it from its first instruction.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        return subprocess.Popen(
-            [sys.executable, *sys.orig_argv[1:]],
-            env=os.environ | {_JOIN: join},
-            stdin=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-    except OSError as error:
-        raise CannotContinue(f"Cannot start a worker: {error.strerror}.") from None
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _relay(stream: IO[bytes]) -> None:

@@ -27,7 +27,7 @@ class Scheduler:
     ) -> None:
         self.settings = settings
         self.concurrency = settings.concurrency
-        self.open = 0
+        self.open = self.tickets = 0
         self.domains: dict[str, Domain] = {}
         self.short: set[Domain] = set()  # those that need something from the store
         self.changed: set[Domain] = set()  # those whose notes are out of date
@@ -38,7 +38,6 @@ class Scheduler:
         self._ready: list[tuple[float, int, Domain]] = []
         self._snoozed: list[tuple[float, int, Domain]] = []
         self._delayed: list[tuple[float, int, Ticket]] = []
-        self._tickets = 0
         self._order = count(1)
 
     # Towards the engine
@@ -86,7 +85,7 @@ class Scheduler:
         ticket.domain = self.domain(self.settings.domain_of(ticket.host))
         ticket.domain.tickets += 1
         ticket.order = next(self._order)
-        self._tickets += 1
+        self.tickets += 1
         self.requeue(ticket, now, after)
 
     def requeue(self, ticket: Ticket, now: float, after: float = 0) -> None:
@@ -101,7 +100,7 @@ class Scheduler:
     def remove(self, ticket: Ticket, now: float) -> None:
         domain = ticket.domain
         domain.tickets -= 1
-        self._tickets -= 1
+        self.tickets -= 1
         if not domain.tickets:
             self.review(domain, now)
 
@@ -154,7 +153,7 @@ class Scheduler:
         for domain in short:
             domain.size_head(allowance)
             # Once waiting retries have filled the memory, no domain gets more than its part.
-            has_room = self._tickets < MOST_TICKETS or domain.tickets < 2 * allowance
+            has_room = self.tickets < MOST_TICKETS or domain.tickets < 2 * allowance
             amount = domain.shortfall() if has_room else 0
             if amount or not domain.restored:
                 wants[domain.name] = amount
@@ -222,7 +221,7 @@ class Scheduler:
             ticket = Ticket(*canary, purpose=Purpose.CANARY)
             ticket.domain = domain
             domain.tickets += 1
-            self._tickets += 1
+            self.tickets += 1
         else:
             ticket = heappop(domain.head)[2]
         domain.limiter.start(now)

@@ -101,6 +101,11 @@ class Blocked(Retry):
     """This page is a refusal in disguise, such as a captcha: slow down and try it again."""
 
 
+def needs_extra(extra: str) -> str:
+    """The end of a sentence, about a feature whose library is not installed."""
+    return f"needs the {extra} extra. In crawler's checkout, run: pip install '.[{extra}]'"
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the nearest choice; or nothing."""
     from difflib import get_close_matches

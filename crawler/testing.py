@@ -12,7 +12,6 @@ from crawler import library
 from crawler.http import urls
 from crawler.http.request import Options, Request
 from crawler.http.response import Response
-from crawler.parsing.callbacks import all_outputs
 from crawler.reporting.report import Report
 from crawler.runner.plan import Plan
 from crawler.runner.project import find_root
@@ -20,6 +19,7 @@ from crawler.runner.reader import Items
 from crawler.runner.spider import create_spider
 from crawler.settings import load_settings
 from crawler.spiders.base import Spider
+from crawler.spiders.results import all_outputs
 
 __all__ = ["Result", "fake_response", "run_callback", "run_spider"]
 

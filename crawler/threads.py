@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -16,7 +16,6 @@ T = TypeVar("T")
 _Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], int] | None]
 
 _MOST_WAITING, _WAITING_BYTES = 8, 1_000_000  # of jobs that are prepared and wait for their turn
-_STILL = 0.05  # seconds without a value, after which a source counts as waiting
 _LONGEST_WAIT = 0.025  # seconds for which a busy pool gathers results
 
 
@@ -125,49 +124,3 @@ def as_exception(error: BaseException) -> Exception:
     wrapped = RuntimeError(f"{type(error).__name__}: {error}")
     wrapped.__cause__ = error
     return wrapped
-
-
-async def in_batches(source: Iterable[T], size: int) -> AsyncGenerator[list[T], None]:
-    """Read a blocking iterable in a thread. What has arrived is given at once, however little.
-
-    An empty batch says that all has been handed over and the reader is still: it rests after each
-    `size` values, or its source keeps it waiting.
-    """
-    loop, iterator = asyncio.get_running_loop(), iter(source)
-    arrived: deque[T] = deque()
-    news, abandoned = asyncio.Event(), threading.Event()
-
-    def read_some() -> bool:
-        for count, value in enumerate(iterator, 1):
-            arrived.append(value)
-            if abandoned.is_set():
-                return False
-            if len(arrived) == 1:
-                loop.call_soon_threadsafe(news.set)
-            if count == size:
-                return True
-        return False
-
-    with contextlib.closing(Pool(1, "start")) as pool:
-        try:
-            while True:
-                reading = pool.run(read_some)
-                reading.add_done_callback(lambda _: news.set())
-                while arrived or not reading.done():
-                    if arrived:
-                        yield [arrived.popleft() for _ in range(len(arrived))]
-                    elif await _is_set_soon(news):
-                        news.clear()
-                    elif not arrived:
-                        yield []
-                if not reading.result():
-                    return
-                yield []
-        finally:
-            abandoned.set()
-
-
-async def _is_set_soon(event: asyncio.Event) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), _STILL)
-    return event.is_set()

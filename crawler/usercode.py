@@ -1,13 +1,17 @@
-"""Finding users' classes by name, and saying where their code went wrong."""
+"""Users' code: finding it by name, telling its kind, and saying where it went wrong."""
 
 import asyncio
+import inspect
 import sysconfig
 import traceback
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from crawler.errors import Failure, UsageError, suggestion
+
+ASYNC_FLAGS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 _LIBRARIES = (
     str(Path(__file__).parent) + "/",
@@ -18,6 +22,14 @@ _LIBRARIES = (
 
 class Abandoned(asyncio.CancelledError):
     """Raised inside user code that still blocks the event loop when the crawl must stop."""
+
+
+def is_async(function: Any) -> bool:
+    """Whether it is an `async def`. This is asked for every page, and `inspect` is slow."""
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(function, "__code__", None)
+    return bool(code and code.co_flags & ASYNC_FLAGS)
 
 
 def is_users(filename: str) -> bool:

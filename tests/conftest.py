@@ -1,5 +1,4 @@
 import os
-import shutil
 import sys
 from dataclasses import dataclass
 
@@ -9,6 +8,8 @@ import crawler
 from crawler.limits import backoff
 from tests.project import Project
 from tests.site import Site
+
+pytest_plugins = ["tests.in_process", "tests.servers"]
 
 
 class Follower(crawler.Spider):
@@ -29,12 +30,6 @@ class Crawled:
 
     def causes(self, state="lost"):
         return {each.cause: each.count for each in self.report.problems if each.state == state}
-
-
-def needs(program, *folders):
-    """The path of a program, or a skip."""
-    path = shutil.which(program, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", *folders]))
-    return path or pytest.skip(f"{program} is not installed")
 
 
 @pytest.hookimpl(wrapper=True)

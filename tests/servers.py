@@ -1,15 +1,12 @@
-"""Real proxies and TLS servers on loopback. Use with `pytest_plugins = ["tests.servers"]`.
+"""Real proxies and TLS servers on loopback.
 
 Each proxy connects onward from an address of its own, by which a site tells who came.
 """
 
 import contextlib
-import os
 import select
-import signal
 import socket
 import ssl
-import subprocess
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,20 +14,9 @@ from pathlib import Path
 import pytest
 import trustme
 
-from tests.conftest import needs
-from tests.site import until
+from tests.programs import free_port, needs, nginx, serving
 
 PASSWORD = "hunter2"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @dataclass
@@ -66,32 +52,17 @@ class Servers:
 
     def nginx(self, directives, tls=True):
         """The URL of a server with these directives. With TLS, it speaks HTTP/2 too."""
-        port, pem = free_port(), self.certificates.server
-        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        config = f"""
-            daemon off; master_process off; pid {port}.pid; error_log stderr; events {{}}
-            http {{
-                access_log off; default_type text/html;
-                {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
-                server {{
-                    listen 127.0.0.1:{port} {"ssl http2" * tls};
-                    ssl_certificate {pem}; ssl_certificate_key {pem};
-                    location = /robots.txt {{ return 404; }}
-                    {directives}
-                }}
-            }}"""
-        self._start(port, needs("nginx"), "-p", self.folder, "-c", self._write(port, config))
-        return f"http{'s' * tls}://127.0.0.1:{port}"
+        pem = self.certificates.server if tls else None
+        return self.closing.enter_context(
+            nginx(self.folder, f"default_type text/html; {directives}", pem)
+        )
 
     def _write(self, port, text):
         (path := self.folder / f"{port}.conf").write_text(text)
         return path
 
     def _start(self, port, *command):
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
-        self.closing.callback(process.wait)
-        self.closing.callback(os.killpg, process.pid, signal.SIGKILL)
-        until(lambda: is_listening(port))
+        self.closing.enter_context(serving(port, *command))
 
     def _behind_tls(self, port):
         """tinyproxy has no TLS of its own."""

@@ -22,7 +22,6 @@ from crawler.middleware.redirects import MOST_REDIRECTS
 from crawler.middleware.robots import LONGEST_FILE
 from crawler.settings import DomainSettings, Settings
 from crawler.spiders import sitemap
-from tests.cli.support import command_in_process, inside_the_project  # noqa: F401
 from tests.site import status
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crawler import CannotContinue, Spider, UsageError, crawl, run
-from tests.cli.support import inside_the_project  # noqa: F401
 from tests.site import anchors, status, until
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import needs
-from tests.nginx import nginx
+from tests.programs import needs, nginx
 
 MANUAL = Path("/usr/share/doc/postgresql-doc-15/html")
 
@@ -15,7 +14,7 @@ def test_it_finds_the_pages_that_wget_finds(project):
     if not MANUAL.is_dir():
         pytest.skip("Debian's postgresql-doc-15 is not installed")
     wget, copy = needs("wget"), project.root / "wget"
-    with nginx(needs("nginx"), MANUAL, "gzip on;") as url:
+    with nginx(MANUAL, "gzip on;") as url:
         start = f"{url}/index.html"
         options = ["--no-config", "--quiet", "--recursive", "--level=inf", "--no-host-directories"]
         # Its exit code is no help: the manual has a broken link.

@@ -3,7 +3,6 @@ import pytest
 
 from crawler import Spider
 from crawler.testing import fake_response, run_callback, run_spider
-from tests.cli.support import inside_the_project  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -2,7 +2,7 @@ import asyncio
 import threading
 from contextlib import closing
 
-from crawler.threads import Pool, in_batches
+from crawler.threads import Pool
 
 
 def test_a_result_does_not_wait_for_a_slow_job_behind_it():
@@ -28,23 +28,3 @@ def test_waiting_for_a_turn_holds_no_thread():
             assert all(await asyncio.gather(*turns))
 
     asyncio.run(main())
-
-
-def test_what_a_blocking_source_has_given_arrives_before_it_gives_more():
-    taken = threading.Event()
-
-    def source():
-        yield 0
-        assert taken.wait(20)
-        yield from range(1, 7)
-
-    async def main():
-        batches = []
-        async for batch in in_batches(source(), 3):
-            if batch:
-                batches.append(batch)
-                taken.set()
-        return batches
-
-    batches = asyncio.run(main())
-    assert batches[0] == [0] and [n for batch in batches for n in batch] == list(range(7))

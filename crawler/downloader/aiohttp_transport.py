@@ -1,7 +1,6 @@
 """The default httpx transport: aiohttp's connection pool and parser, and nothing else of it."""
 
 import asyncio
-import re
 import ssl
 from collections.abc import AsyncIterator
 from functools import cache, lru_cache
@@ -19,8 +18,7 @@ from crawler.http import headers, urls
 _LONGEST_HEADER = 256 * 1024  # as much as browsers take for all headers together
 _MOST_HEADERS = 2000
 _BUFFER = 2**16
-_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_CONTROL = bytes([*range(9), *range(10, 32), 127])  # a line break would start another header
+_CONTROL = bytes([*range(9), *range(10, 32), 127])  # none but our own line ends may be sent
 
 
 class Connector(aiohttp.TCPConnector):
@@ -90,8 +88,8 @@ def _route(origin: str, tls: ssl.SSLContext | bool, proxy: str | None) -> aiohtt
 def _head(method: str, target: str, lines: list[tuple[bytes, bytes]]) -> bytes:
     start = f"{method} {target} HTTP/1.1".encode()
     head = b"\r\n".join([start, *map(b": ".join, lines), b"\r\n"])
-    line_ends = 2 * (len(lines) + 2)
-    if len(head.translate(None, _CONTROL)) != len(head) - line_ends or not _TOKEN.fullmatch(method):
+    controls = len(head) - len(head.translate(None, _CONTROL))
+    if controls > 2 * (len(lines) + 2) or not headers.TOKEN.fullmatch(method):
         raise httpx.LocalProtocolError("a control character in the method or a header")
     return head
 

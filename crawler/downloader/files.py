@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 import aiofiles
 from aiofiles.threadpool.binary import AsyncBufferedIOBase
 
+from crawler import durable
 from crawler.errors import CannotContinue, Failure
 from crawler.http import urls
 from crawler.http.response import SavedFile
@@ -102,10 +103,10 @@ class Files:
         if free is None:
             raise FileExistsError(errno.EEXIST, "taken", str(name))
         path = self._folder / free
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _sync(part)
+        durable.make_folder(path.parent)
+        durable.sync(part)
         part.replace(path)
-        _sync(path.parent)
+        durable.sync(path.parent)
         return path
 
     def _claim(self, name: PurePosixPath, url: str) -> bool:
@@ -146,11 +147,3 @@ def _source(url: str) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

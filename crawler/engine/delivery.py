@@ -69,8 +69,7 @@ class Delivery:
     async def _is_duplicate(self, attempt: Attempt) -> bool:
         """Judged where the redirects end: many pages may pass through one that sets a cookie."""
         ticket, request = attempt.ticket, attempt.request
-        was_posted = '"method":' in (ticket.first_recipe or "")
-        if request.method != "GET" or was_posted or request.dont_filter or request.save_to:
+        if not ticket.began_as_get or request.dont_filter or request.save_to:
             return False
         landing = Landing(ticket.id, key_of(request), ticket.url, ticket.recipe)
         for wait in _WAITS:

@@ -59,11 +59,8 @@ class Logins:
         return {name: _text(value).strip() for name, value in (headers or {}).items()}
 
     async def _fetch(self, request: Request) -> Response:
-        """As with a start URL, the user has named this host, and perhaps chosen plain http."""
         self.guard.trust(host := urls.host(request.url))
-        self.ledger.note("host", host, "1")
-        if request.url.startswith("http:"):
-            self.ledger.note("plain", self.spider.settings.domain_of(host), "1")
+        self.ledger.name_host(request.url, self.spider.settings.domain_of(host))
         return await self.fetch(request, Purpose.LOGIN)
 
 

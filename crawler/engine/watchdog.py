@@ -1,7 +1,6 @@
 """Measures how late the event loop runs, and names the user code that blocks it."""
 
 import asyncio
-import inspect
 import logging
 import sys
 import threading
@@ -15,7 +14,6 @@ logger = logging.getLogger("crawler")
 
 _TICK = 0.02
 _BLOCKED = 0.2  # seconds
-_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Watchdog:
@@ -59,7 +57,7 @@ def blocking_place(frame: FrameType | None) -> str:
         code = frame.f_code
         if not place and usercode.is_users(code.co_filename):
             place = f"{Path(code.co_filename).name}:{frame.f_lineno}"
-        if place and code.co_flags & _ASYNC:
+        if place and code.co_flags & usercode.ASYNC_FLAGS:
             return place
         frame = frame.f_back
     return ""

@@ -89,13 +89,13 @@ def from_file(data: bytes, filename: str) -> Iterator[Cookie]:
 
 def is_secure(url: can_ada.URL) -> bool:
     host = url.hostname  # browsers trust loopback as they trust https
-    loopback = host in ("localhost", "[::1]") or (host.startswith("127.") and _is_address(host))
+    loopback = host in ("localhost", "[::1]") or (host.startswith("127.") and urls.is_address(host))
     return url.protocol == "https:" or loopback
 
 
 def site_of(host: str) -> str:
     """The registrable domain."""
-    return host if _is_address(host) else _suffixes().privatesuffix(host) or host
+    return host if urls.is_address(host) else _suffixes().privatesuffix(host) or host
 
 
 def _from_entry(entry: str, http_only: bool) -> Cookie:
@@ -132,10 +132,6 @@ def _date(text: str) -> datetime:
         year += 1900 if year >= 70 else 2000
     hour, minute, second = map(int, parts["time"].split(":"))
     return datetime(year, month, day, hour, minute, second, tzinfo=UTC)
-
-
-def _is_address(host: str) -> bool:
-    return host.rpartition(".")[2].isdigit()
 
 
 @cache

@@ -4,9 +4,12 @@ httpx checks each header's type as it is added, and before a look-up tries which
 all. These functions work on its list of (name, lower-case name, value) instead.
 """
 
+import re
 from collections.abc import Iterable
 
 import httpx
+
+TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # a header's name, or a method
 
 
 def from_raw(pairs: Iterable[tuple[bytes, bytes]]) -> httpx.Headers:

@@ -22,6 +22,7 @@ Fetch = Callable[["Request"], Awaitable["Response"]]
 # Set around users' async code, so that `await Request(...)` finds its own crawl.
 current_fetch: ContextVar[Fetch] = ContextVar("current_fetch")
 
+_IDEMPOTENT = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"})
 _SCRAPY_SWITCHES = {
     "allow_offsite": "Request(dont_filter=True)",
     "bindaddress": "the domain setting `transport`",
@@ -140,6 +141,11 @@ class Request:
                 raise TypeError(f"Request has no argument {name!r}.")
             if value is not None:
                 setattr(self, name, _CONVERTERS[name](value))
+
+
+def is_repeatable(method: str, marked_idempotent: bool) -> bool:
+    """Whether a request may be sent again when nobody knows if it was acted on."""
+    return marked_idempotent or method in _IDEMPOTENT
 
 
 def check_meta(meta: Mapping[str, Any]) -> dict[str, Any]:

@@ -99,10 +99,6 @@ def host_as_typed(text: str) -> str:
     return host(text if "://" in text else f"http://{text}")
 
 
-def is_within(name: str, domain: str) -> bool:
-    return name == domain or name.endswith("." + domain)
-
-
 def canonical(url: str) -> str:
     """One spelling for parsed URLs that differ in fragment, escapes or order of parameters."""
     url = url.partition("#")[0]
@@ -138,6 +134,11 @@ def without_password(url: str) -> str:
 def parents(name: str) -> Iterator[str]:
     """The host, then each domain that it lies in. An address lies in none."""
     yield name
-    is_address = name.rpartition(".")[2].isdigit()
-    while not is_address and (name := name.partition(".")[2]):
-        yield name
+    if not is_address(name):
+        while name := name.partition(".")[2]:
+            yield name
+
+
+def is_address(name: str) -> bool:
+    """For the host of a parsed URL, where only IPv4 ends in a number."""
+    return name.rpartition(".")[2].isdigit()

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError, fromstring, iterparse
 from zipfile import BadZipFile, ZipFile
 
+from crawler.errors import needs_extra
 from crawler.inputs.cells import Record, tidy
 from crawler.inputs.layout import Unclear
 
@@ -21,9 +22,7 @@ def sheets(file: BinaryIO) -> dict[str, Iterator[Record]]:
     try:
         import openpyxl
     except ImportError:
-        raise Unclear(
-            "it needs the xlsx extra. In crawler's checkout, run: pip install '.[xlsx]'"
-        ) from None
+        raise Unclear(f"it {needs_extra('xlsx')}") from None
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles, which we skip.
             workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from crawler.errors import UsageError
+from crawler.errors import UsageError, needs_extra
 from crawler.jobs.folder import JobFolder
 from crawler.jobs.job import Choice, Job, Jobs
 
@@ -17,8 +17,5 @@ def jobs_of(root: Path, spider: str, store: str | None) -> Jobs:
     try:
         from crawler.jobs.shared import SharedJobs
     except ImportError:
-        raise UsageError(
-            "--store needs the postgres extra. In crawler's checkout, run: "
-            "pip install '.[postgres]'"
-        ) from None
+        raise UsageError(f"--store {needs_extra('postgres')}") from None
     return SharedJobs(store, spider)

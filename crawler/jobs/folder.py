@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
+from crawler import durable
 from crawler.errors import CannotContinue, UsageError
 from crawler.jobs.job import TIME_FORMAT, Choice, Job, is_over
 from crawler.store.sqlite import Sqlite
@@ -24,10 +24,8 @@ class JobFolder:
 
     def for_crawl(self, choice: Choice) -> Job | None:
         with self._choosing():
-            tombstone, by_id = (
-                self._tombstone(choice.identity),
-                choice.id and choice.resume is not False,
-            )
+            tombstone = self._tombstone(choice.identity)
+            by_id = choice.id and choice.resume is not False
             if by_id and tombstone.exists():
                 return None
             tombstone.unlink(missing_ok=True)
@@ -58,9 +56,8 @@ class JobFolder:
     def prune(self, keep: int) -> None:
         with self._choosing():
             for folder in self._jobs():
-                with contextlib.suppress(
-                    UsageError, CannotContinue
-                ):  # running, or not ours to read
+                # It may be running, or not ours to read.
+                with contextlib.suppress(UsageError, CannotContinue):
                     job = self._open(folder, to_run=True)
                     with job.held:
                         keep -= (over := is_over(job.store))
@@ -105,10 +102,8 @@ class JobFolder:
 
     def _write_identity(self, folder: Path, identity: str) -> None:
         (folder / "identity").write_text(identity)
-        for path in (folder / "identity", folder, self._folder) if self._durable else ():
-            descriptor = os.open(path, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
+        if self._durable:
+            durable.sync(folder / "identity", folder, self._folder)
 
     @contextlib.contextmanager
     def _choosing(self) -> Iterator[None]:

@@ -117,9 +117,7 @@ class Limiter:
         elif outcome is UNAVAILABLE:
             self._refused(now, sent, None)
         elif outcome is OTHER and not self._refusals.search.refused_level and self._has_room():
-            self._refusals.search.grow(
-                now - sent
-            )  # or a crawl of only files would never leave the ramp
+            self._refusals.search.grow(now - sent)  # or a crawl of files would never speed up
         self._settle()
 
     def refused(self, now: float, sent: float) -> None:

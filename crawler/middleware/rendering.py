@@ -5,18 +5,16 @@ from collections.abc import Awaitable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from crawler.errors import CannotContinue
+from crawler.errors import CannotContinue, needs_extra
 from crawler.http.request import Render
 from crawler.http.response import Response
 from crawler.middleware import Fetch, Next
-from crawler.scheduler import Attempt, Purpose
+from crawler.scheduler import FOR_THE_SPIDER, Attempt
 from crawler.spiders.base import Spider
 from crawler.store.recipes import Recipes
 
 if TYPE_CHECKING:
     from crawler.browser.browser import Browser
-
-_RENDERED = (Purpose.PAGE, Purpose.AWAITED, Purpose.LOGIN)
 
 
 class Rendering:
@@ -37,7 +35,7 @@ class Rendering:
     async def _render(self, call_next: Next, attempt: Attempt) -> Response:
         response, wanted = await call_next(attempt), attempt.request.render
         is_page = 200 <= response.status < 300 and response.is_html and not response.file
-        if not is_page or attempt.ticket.purpose not in _RENDERED:
+        if not is_page or attempt.ticket.purpose not in FOR_THE_SPIDER:
             return response
         if not await asyncio.to_thread(lambda: response.body):  # which decompresses it
             return response
@@ -48,10 +46,7 @@ class Rendering:
     def _get_browser(self) -> "Browser":
         if not self._browser:
             if not find_spec("playwright"):
-                raise CannotContinue(
-                    "Rendering needs the render extra. In crawler's checkout, run: "
-                    "pip install '.[render]'"
-                )
+                raise CannotContinue(f"Rendering {needs_extra('render')}")
             from crawler.browser.browser import Browser
 
             self._browser = Browser(self._spider.settings, self._spider.cookies, self._fetch)

@@ -14,7 +14,7 @@ from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Fetch, Next, Spawn
-from crawler.scheduler import Again, Attempt, Purpose
+from crawler.scheduler import FOR_THE_SPIDER, Again, Attempt, Purpose
 
 logger = logging.getLogger("crawler")
 
@@ -22,7 +22,6 @@ FORBIDDEN = "forbidden by robots.txt (the setting is `robots`)"
 LONGEST_FILE = 512 * 1024  # what follows is ignored, as the standard allows
 _KEEP, _KEEP_FAILURE = 24 * 3600, 60
 _MOST_ORIGINS, _MOST_BYTES = 8192, 2_000_000
-_BOUND = (Purpose.PAGE, Purpose.AWAITED, Purpose.LOGIN)
 
 
 @dataclass(slots=True)
@@ -44,7 +43,7 @@ class Robots:
         self._reading: dict[str, asyncio.Task[None]] = {}
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        if attempt.domain.rule.robots and attempt.ticket.purpose in _BOUND:
+        if attempt.domain.rule.robots and attempt.ticket.purpose in FOR_THE_SPIDER:
             await self._check(attempt)
         return await call_next(attempt)
 

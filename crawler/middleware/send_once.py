@@ -3,18 +3,17 @@ crash it is known as "outcome unknown" instead of being sent twice."""
 
 from collections.abc import Awaitable
 
+from crawler.http.request import is_repeatable
 from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.scheduler import Attempt
 from crawler.store.changes import Moved
 from crawler.store.ledger import Ledger
 
-_IDEMPOTENT = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"})
-
 
 def may_repeat(attempt: Attempt) -> bool:
     request = attempt.request
-    return request.method in _IDEMPOTENT or request.idempotent or attempt.domain.rule.idempotent
+    return is_repeatable(request.method, request.idempotent or attempt.domain.rule.idempotent)
 
 
 class SendOnce:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import aiofiles
 
+from crawler import durable
 from crawler.outputs import disk, jsonlines
 from crawler.outputs.base import FileOutput, Stream, Unwritten
 
@@ -78,7 +79,7 @@ class Appended(FileOutput, Stream):
         _, self._modified = await to_thread(disk.stamp, self.path)
 
     async def _save(self, mark: Mark) -> None:
-        await to_thread(disk.sync, self.path, self.path.parent)
+        await to_thread(durable.sync, self.path, self.path.parent)
         await self.save_mark(list(mark))
         self._stand_at(mark)
 
@@ -110,7 +111,7 @@ class Appended(FileOutput, Stream):
             if size > mark.end + mark.room or not await self._tail_is_ours(mark):
                 raise self.edited()
             await to_thread(os.truncate, self.path, mark.end)
-            await to_thread(disk.sync, self.path)
+            await to_thread(durable.sync, self.path)
         _, self._modified = await to_thread(disk.stamp, self.path)
         self._stand_at(mark)
 
@@ -133,7 +134,7 @@ class Appended(FileOutput, Stream):
         return checked >= len(text)
 
     def _begin(self) -> Mark:
-        disk.make_folder(self.path.parent)
+        durable.make_folder(self.path.parent)
         if self.target.replace:
             self.path.write_bytes(b"")
         return self._start_at_end(0)
@@ -151,9 +152,9 @@ class Appended(FileOutput, Stream):
             raise self.cannot_add(error) from error
 
     def _create_empty(self) -> None:
-        disk.make_folder(self.path.parent)
+        durable.make_folder(self.path.parent)
         self.path.write_bytes(jsonlines.encode([], self.gzipped))
-        disk.sync(self.path, self.path.parent)
+        durable.sync(self.path, self.path.parent)
 
 
 def _only_if_there(path: str, flags: int) -> int:

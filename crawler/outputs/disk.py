@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from crawler.durable import make_folder
 from crawler.outputs.base import Refused
 
 
@@ -23,22 +24,6 @@ def stamp(path: Path) -> tuple[int, int]:
     except FileNotFoundError:
         return -1, 0
     return status.st_size, status.st_mtime_ns
-
-
-def sync(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def make_folder(folder: Path) -> None:
-    if not folder.exists():
-        make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        sync(folder.parent)
 
 
 def beside(path: Path, purpose: str) -> Path:

@@ -9,6 +9,7 @@ import shutil
 from asyncio import to_thread
 from typing import NamedTuple
 
+from crawler import durable
 from crawler.outputs import disk
 from crawler.outputs.base import FileOutput, ItemLog, Refused, Target, Unwritten
 from crawler.outputs.formats import Format
@@ -76,7 +77,7 @@ class Rebuilt(FileOutput):
 
     def _write_draft(self, old: Version, items: Items) -> Version:
         before = disk.stamp(self.path)
-        disk.make_folder(self.path.parent)
+        durable.make_folder(self.path.parent)
         self._draft.unlink(missing_ok=True)
         with disk.writing(self._draft, self.gzipped) as file:
             if self.path.exists():
@@ -86,7 +87,7 @@ class Rebuilt(FileOutput):
             else:
                 with disk.reading(self.path, self.gzipped) as earlier:
                     self._format.add(earlier, file, items)
-        disk.sync(self._draft)
+        durable.sync(self._draft)
         if disk.stamp(self.path) != before or self._format.in_use(self.path):
             raise Refused(f"Another program changed {self.target.path} as it was being built.")
         size = disk.size_of(self._draft)
@@ -100,4 +101,4 @@ class Rebuilt(FileOutput):
 
     def _publish(self) -> None:
         os.replace(self._draft, self.path)
-        disk.sync(self.path.parent)
+        durable.sync(self.path.parent)

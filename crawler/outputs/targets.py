@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.errors import UsageError, suggestion
+from crawler.errors import UsageError, needs_extra, suggestion
 from crawler.outputs.base import STDOUT, Target
 from crawler.outputs.formats import Format
 
@@ -67,10 +67,7 @@ def find_format(path: str, formats: Mapping[str, type[Format]]) -> type[Format] 
         raise UsageError(f"A {extension} file cannot be gzipped. Leave .gz off {path}.")
     built_in = _BUILT_IN[extension]
     if built_in.library and not find_spec(built_in.library):
-        raise UsageError(
-            f"Writing {path} needs the {built_in.module} extra. "
-            f"In crawler's checkout, run: pip install '.[{built_in.module}]'"
-        )
+        raise UsageError(f"Writing {path} {needs_extra(built_in.module)}")
     return built_in
 
 

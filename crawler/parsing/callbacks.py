@@ -2,39 +2,13 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from crawler import usercode
 from crawler.errors import CloseSpider, Retry
-from crawler.http.request import Request
 from crawler.parsing.intake import Harvest, Intake
-from crawler.pipelines.items import is_item
-
-_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-
-
-def is_async(callback: Callable[..., Any]) -> bool:
-    code = getattr(callback, "__code__", None)
-    return bool(code and code.co_flags & _ASYNC)
-
-
-def as_outputs(result: Any) -> Iterable[Any]:
-    if inspect.isgenerator(result):
-        return result
-    single = isinstance(result, str | bytes) or is_item(result) or not isinstance(result, Iterable)
-    return [result] if single else result
-
-
-async def all_outputs(result: Any) -> AsyncIterator[Any]:
-    if inspect.isawaitable(result) and not isinstance(result, Request):
-        result = await result
-    if isinstance(result, AsyncIterable):
-        async for output in result:
-            yield output
-    else:
-        for output in as_outputs(result):
-            yield output
+from crawler.spiders.results import all_outputs, as_outputs
 
 
 class CallbackRun:

@@ -11,9 +11,9 @@ from crawler.errors import CloseSpider, Failure
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.pipelines import Pipelines
-from crawler.pipelines.items import is_item
 from crawler.scheduler import Ticket
 from crawler.settings import Settings
+from crawler.spiders.results import is_item
 from crawler.store.changes import Found
 from crawler.store.ledger import Seen
 from crawler.store.recipes import Recipes, key_of

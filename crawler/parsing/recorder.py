@@ -10,7 +10,7 @@ from crawler.parsing.intake import Harvest
 from crawler.parsing.state import StateKeeper
 from crawler.pipelines import Rejected
 from crawler.scheduler import Ticket
-from crawler.store.changes import START_URL, Ended, Found, Item, Reject
+from crawler.store.changes import NOT_A_URL, START_URL, Ended, Found, Item, Reject
 from crawler.store.ledger import Ledger
 from crawler.store.recipes import Recipes, key_of
 
@@ -74,7 +74,7 @@ class Recorder:
 
     def not_a_url(self, parent: Ticket, text: str, detail: str) -> None:
         text = self.clean(text, 300)
-        cause, detail = self._explain(text, Failure("not a usable URL", detail))
+        cause, detail = self._explain(text, Failure(NOT_A_URL, detail))
         key = f"invalid {detail[:200]} {text}"
         self._ledger.add_found(
             {key: Found(key, text, None, 0, 0, parent.id, None, "lost", cause, detail)}

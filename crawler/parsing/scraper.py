@@ -13,17 +13,18 @@ from crawler.http.request import Request, current_fetch
 from crawler.http.response import Response
 from crawler.middleware import Fetch
 from crawler.middleware.redirects import follow_refresh
-from crawler.parsing.callbacks import CallbackRun, is_async
+from crawler.parsing.callbacks import CallbackRun
 from crawler.parsing.intake import Harvest, Intake
 from crawler.parsing.recorder import Recorder
 from crawler.parsing.state import StateKeeper
 from crawler.pipelines import Pipelines
 from crawler.pipelines.files import FilesPipeline
 from crawler.room import Room
-from crawler.scheduler import Again, Attempt, Purpose, Ticket
+from crawler.scheduler import FOR_THE_SPIDER, Again, Attempt, Purpose, Ticket
 from crawler.spiders.base import Spider
 from crawler.store.ledger import Ledger
 from crawler.threads import Pool
+from crawler.usercode import is_async
 
 _COMPRESSION = 6  # the usual ratio for HTML
 _TREE_TO_BODY = 8  # a parsed page takes about this many times its size
@@ -161,11 +162,7 @@ class Scraper:
 def _prepare(attempt: Attempt, response: Response) -> int:
     """Decompress and parse. Returns the page's size."""
     try:
-        if response.body and attempt.ticket.purpose in (
-            Purpose.PAGE,
-            Purpose.AWAITED,
-            Purpose.LOGIN,
-        ):
+        if response.body and attempt.ticket.purpose in FOR_THE_SPIDER:
             follow_refresh(attempt, response)
         return len(response.body)
     except (Again, Failure):

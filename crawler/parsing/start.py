@@ -11,12 +11,14 @@ from crawler.errors import CannotContinue, Failure, Retry
 from crawler.http import urls
 from crawler.http.request import Request, current_fetch
 from crawler.http.response import Response
-from crawler.parsing.callbacks import all_outputs, as_outputs, is_async, is_our_cancellation, record
+from crawler.parsing.batches import in_batches
+from crawler.parsing.callbacks import is_our_cancellation, record
 from crawler.parsing.intake import Harvest
 from crawler.parsing.scraper import Scraper
-from crawler.pipelines.items import is_item, snapshot
+from crawler.pipelines.items import snapshot
 from crawler.scheduler import Purpose, Ticket
-from crawler.threads import in_batches
+from crawler.spiders.results import all_outputs, as_outputs, is_item
+from crawler.usercode import is_async
 
 MOST_QUEUED = 250_000
 _BATCH = 500
@@ -34,9 +36,7 @@ class Unusable:
 class Starter:
     scraper: Scraper
     queued: Callable[[], int]
-    listed: (
-        Callable[[], Iterable[Request | Unusable]] | None
-    )  # --urls, in place of the spider's own
+    listed: Callable[[], Iterable[Request | Unusable]] | None  # --urls, in place of start()
     _noted: set[str] = field(default_factory=set)
 
     async def run(self, ticket: Ticket) -> None:
@@ -97,16 +97,13 @@ class Starter:
             await asyncio.sleep(0.2)
 
     def _name(self, url: str) -> None:
-        """The user has named this host, and perhaps chosen plain http for it."""
         prefix = urls.before_path(url)
         if prefix not in self._noted:
             if len(self._noted) > 10_000:
                 self._noted.clear()
             self._noted.add(prefix)
-            host, ledger = urls.host(url), self.scraper.ledger
-            ledger.note("host", host, "1")
-            if url.startswith("http:"):
-                ledger.note("plain", self.scraper.spider.settings.domain_of(host), "1")
+            domain = self.scraper.spider.settings.domain_of(urls.host(url))
+            self.scraper.ledger.name_host(url, domain)
 
     async def _fetch(self, request: Request) -> Response:
         self._name(request.url)

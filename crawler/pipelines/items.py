@@ -1,4 +1,4 @@
-"""What counts as an item, and its form in the item log: one JSON object."""
+"""An item's way into the item log, where it is one JSON object."""
 
 import copy
 import dataclasses
@@ -28,13 +28,6 @@ class Rejected:
         except Failure:
             shown = repr(item)[:10_000]
         return cls(shown, failure.cause, failure.detail, lost)
-
-
-def is_item(value: Any) -> bool:
-    is_instance = not isinstance(value, type)
-    return isinstance(value, Mapping | BaseModel) or (
-        dataclasses.is_dataclass(value) and is_instance
-    )
 
 
 def fields_of(item: Any) -> Mapping[str, Any]:

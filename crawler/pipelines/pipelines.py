@@ -10,6 +10,7 @@ from crawler.errors import CloseSpider, DropItem, Failure, UsageError
 from crawler.pipelines import items
 from crawler.pipelines.items import Rejected
 from crawler.spiders.base import Spider
+from crawler.spiders.results import is_item
 from crawler.threads import Pool
 
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
@@ -110,7 +111,7 @@ class Pipelines:
 
 
 def _checked(name: str, result: Any) -> Any:
-    if not items.is_item(result):
+    if not is_item(result):
         raise Failure(
             f"{name}.process_item did not return the item", f"It returned {result!r:.80}."
         )

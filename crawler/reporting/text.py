@@ -6,6 +6,7 @@ from pathlib import Path
 
 from crawler.reporting.progress import Progress
 from crawler.reporting.report import Problem, Report
+from crawler.store.changes import NOT_A_URL
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST = 8
@@ -63,6 +64,8 @@ def headline(report: Report) -> str:
 
 def advice(report: Report, again: str) -> str:
     """What to do next, if anything. `again` is what names this job in a command."""
+    if [each.cause for each in report.problems if each.state == "lost"] == [NOT_A_URL]:
+        return f"`crawler failures {again}` lists the URLs to correct"
     if report.lost:
         return f"`crawler failures {again}` explains, `crawler retry {again}` tries again"
     if report.faults and not (report.done or report.skipped or report.items):

@@ -20,6 +20,7 @@ from crawler.runner.collector import fewer_collections
 from crawler.runner.engines import Engines
 from crawler.runner.preparation import Prepared
 from crawler.runner.workers import Workers
+from crawler.store import endings
 from crawler.store.thread import StoreThread
 
 logger = logging.getLogger("crawler")
@@ -154,7 +155,7 @@ class Crawl:
                     await turn.enter_async_context(writing.in_turn(plan.settings.root))
                 outputs = self._outputs or await self._open_outputs(targets)
                 try:
-                    await self._in_store(store.conclude)
+                    await self._in_store(endings.conclude, store)
                 finally:
                     unwritten = await outputs.close(finished=True)
             faults += await self._in_store(writing.record_unwritten, store, unwritten)

@@ -19,7 +19,7 @@ from crawler.runner import writing
 from crawler.runner.plan import Plan
 from crawler.runner.spider import allowed_hosts, create_spider
 from crawler.settings import Settings
-from crawler.store import values
+from crawler.store import endings, values
 
 if TYPE_CHECKING:
     from crawler.inputs import UrlList
@@ -70,18 +70,13 @@ class Prepared:
         if plan.parent:
             return
         retrying = plan.retry or (plan.job and store.fact("finished"))
-        if retrying and (lost := store.requeue_lost(posts_too=plan.retry)):
+        if retrying and (lost := endings.requeue_lost(store, self._may_post_again)):
             logger.info("Trying %s lost requests again.", f"{lost:,}")
         elif not job.is_new and not store.fact("finished"):
             totals = store.totals()
             verb = "Joining" if plan.remote else "Resuming"
-            logger.info(
-                "%s the job %s: %s done, %s to go.",
-                verb,
-                job.name,
-                f"{totals.done:,}",
-                f"{totals.open:,}",
-            )
+            so_far = f"{totals.done:,} done, {totals.open:,} to go"
+            logger.info("%s the job %s: %s.", verb, job.name, so_far)
 
     def remember(self, job: Job, targets: list[Target]) -> None:
         plan = self.plan
@@ -120,6 +115,10 @@ class Prepared:
                 yield Unusable(row.text, f"line {row.line}: {row.reason}")
             else:
                 yield Request(row.url, meta={"row": row.fields})
+
+    def _may_post_again(self, domain: str) -> bool:
+        """`crawler retry` is the user's own word for it. The same --job, as from cron, is not."""
+        return self.plan.retry or self.plan.settings.rule(domain).idempotent
 
     @property
     def _targets_fact(self) -> str:

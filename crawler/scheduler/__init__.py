@@ -2,6 +2,6 @@
 
 from crawler.scheduler.domain import Domain
 from crawler.scheduler.scheduler import Scheduler
-from crawler.scheduler.ticket import Again, Attempt, Purpose, Ticket
+from crawler.scheduler.ticket import FOR_THE_SPIDER, Again, Attempt, Purpose, Ticket
 
-__all__ = ["Again", "Attempt", "Domain", "Purpose", "Scheduler", "Ticket"]
+__all__ = ["FOR_THE_SPIDER", "Again", "Attempt", "Domain", "Purpose", "Scheduler", "Ticket"]

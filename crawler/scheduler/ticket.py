@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.store.database import Row
+from crawler.store.recipes import fields_in
 
 if TYPE_CHECKING:
     from crawler.scheduler.domain import Domain
@@ -29,6 +30,9 @@ class Purpose(Enum):
     ASSET = auto()  # asked for by a page in the browser, from that page's own site
     FOREIGN_ASSET = auto()
     SLOT = auto()  # a middleware wants to send its request once more
+
+
+FOR_THE_SPIDER = (Purpose.PAGE, Purpose.AWAITED, Purpose.LOGIN)  # its own code reads these
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +81,7 @@ class Ticket:
 
     def restart(self) -> None:
         """Undo its redirects, unless that would repeat a POST."""
-        if self.id and self.history and "method" not in json.loads(self.first_recipe or "{}"):
+        if self.id and self.history and self.began_as_get:
             self.url, self.recipe, self.history = self.first_url, self.first_recipe, ()
             self.host = urls.host(self.url)
 
@@ -91,6 +95,12 @@ class Ticket:
     @property
     def first_url(self) -> str:
         return self.history[0] if self.history else self.url
+
+    @property
+    def began_as_get(self) -> bool:
+        return bool(
+            fields_in(self.first_recipe if self.history else self.recipe)["method"] == "GET"
+        )
 
     @property
     def rank(self) -> float:

@@ -78,7 +78,8 @@ def _inherit(name: str, values: Mapping[KeyPath, Any]) -> dict[str, Any]:
 
 
 def _reaching(name: str, paths: Iterable[KeyPath]) -> list[KeyPath]:
-    return [p for p in paths if len(p) > 2 and (p[1] == "default" or urls.is_within(name, p[1]))]
+    rules = {"default", *urls.parents(name)}
+    return [path for path in paths if len(path) > 2 and path[1] in rules]
 
 
 def _closeness(path: KeyPath) -> int:

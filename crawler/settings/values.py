@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
+from crawler.http.headers import TOKEN
+
 _UNITS = {
-    **dict.fromkeys(["ms"], 0.001),
+    "ms": 0.001,
     **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
     **dict.fromkeys(["h", "hr", "hour", "hours"], 3600),
@@ -65,7 +67,7 @@ def _per_second(value: Any) -> Any:
 
 def _header_lines(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not value.isprintable():
+        if not TOKEN.fullmatch(name) or not value.isprintable():
             raise ValueError(f"{name!r} cannot be sent: look for a space, colon or line break")
     return headers
 

@@ -64,8 +64,8 @@ class LinkExtractor:
         deny_attrs: Names = (),
     ) -> None:
         self._allow, self._deny, self._texts = map(compile_all, (allow, deny, restrict_text))
-        self._allow_domains = [urls.host_as_typed(name) for name in _several(allow_domains)]
-        self._deny_domains = [urls.host_as_typed(name) for name in _several(deny_domains)]
+        self._allow_domains = {urls.host_as_typed(name) for name in _several(allow_domains)}
+        self._deny_domains = {urls.host_as_typed(name) for name in _several(deny_domains)}
         extensions = IGNORED_EXTENSIONS if deny_extensions is None else _several(deny_extensions)
         self._extensions = tuple(f".{name.lower().lstrip('.')}" for name in extensions)
         self._xpaths, self._css = _several(restrict_xpaths), _several(restrict_css)
@@ -103,10 +103,10 @@ class LinkExtractor:
             return False
         if not (self._allow_domains or self._deny_domains):
             return True
-        host = urls.host(url)
-        if any(urls.is_within(host, domain) for domain in self._deny_domains):
+        domains = set(urls.parents(urls.host(url)))
+        if domains & self._deny_domains:
             return False
-        return not self._allow_domains or any(urls.is_within(host, d) for d in self._allow_domains)
+        return not self._allow_domains or bool(domains & self._allow_domains)
 
     def _judge_anew(self, url: str) -> tuple[str, str, str] | None:
         """The URL to follow, its fragment and its key for duplicates; None if it is unwanted."""

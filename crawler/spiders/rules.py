@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,8 @@ from crawler.http.response import Response, inherited_options
 from crawler.spiders.base import Spider
 from crawler.spiders.hooks import method_of, start_request
 from crawler.spiders.links import LinkExtractor
+from crawler.spiders.results import all_outputs, as_outputs
+from crawler.usercode import is_async
 
 _EVERY_LINK = LinkExtractor()
 
@@ -61,7 +62,7 @@ class CrawlSpider(Spider):
     @property
     def default_callback(self) -> Callable[..., Any]:
         """Where requests without a callback go: to `parse_start_url`, and then the rules."""
-        return self._start_page_async if _is_async(self.parse_start_url) else self._start_page
+        return self._start_page_async if is_async(self.parse_start_url) else self._start_page
 
     if not TYPE_CHECKING:
 
@@ -97,7 +98,7 @@ class CrawlSpider(Spider):
         requests = self._requests(response) if follow else ()
         try:
             if callback:
-                yield from self.process_results(response, _each(callback(response, **kwargs)))
+                yield from self.process_results(response, as_outputs(callback(response, **kwargs)))
         except Exception as error:
             # A bug in one page's callback must not cut off all that lies behind that page.
             yield from () if isinstance(error, Retry | CloseSpider) else requests
@@ -110,11 +111,8 @@ class CrawlSpider(Spider):
         results: list[Any] = []
         failure: Exception | None = None
         try:
-            if inspect.isasyncgenfunction(callback):
-                async for result in callback(response, **kwargs):
-                    results.append(result)
-            else:
-                results.extend(_each(await callback(response, **kwargs)))
+            async for result in all_outputs(callback(response, **kwargs)):
+                results.append(result)
         except Exception as error:
             failure = error
 
@@ -139,8 +137,8 @@ class CrawlSpider(Spider):
             if process_links := self._hook(rule.process_links):
                 links = process_links(links)
             process_request = self._hook(rule.process_request)
-            is_async = _is_async(self._hook(rule.callback))
-            callback = self._rule_page_async if is_async else self._rule_page
+            on_loop = is_async(self._hook(rule.callback))
+            callback = self._rule_page_async if on_loop else self._rule_page
             options = inherited_options(response)
             if rule.errback:
                 options["errback"] = self._hook(rule.errback)
@@ -155,15 +153,3 @@ class CrawlSpider(Spider):
 
     def _hook(self, given: Callback | None) -> Callable[..., Any] | None:
         return None if given is None else method_of(self, given)
-
-
-def _is_async(function: object) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-
-
-def _each(returned: Any) -> Iterable[Any]:
-    """A callback returns nothing, one thing or many. Dicts and models are iterable, yet one."""
-    if returned is None:
-        return ()
-    is_item = isinstance(returned, Mapping | str) or hasattr(returned, "model_dump")
-    return returned if isinstance(returned, Iterable) and not is_item else [returned]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from crawler.limits.shares import Ask
 from crawler.store.database import Row
 
-START, START_URL = (
-    "",
-    "start()",
-)  # the domain and URL of the row that stands for the spider's start()
+# The domain and the URL of the row that stands for the spider's start().
+START, START_URL = "", "start()"
+NOT_A_URL = "not a usable URL"  # the cause of a loss that no retry can mend
 
 
 class Found(NamedTuple):

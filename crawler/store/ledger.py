@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection
 
+from crawler.http import urls
 from crawler.store.changes import Changes, Found, Item, Landing, Moved, News, Pages
 
 MOST_ROWS = 10_000
@@ -74,6 +75,12 @@ class Ledger:
 
     def note(self, kind: str, name: str, value: str | None) -> None:
         self.changes.notes[kind, name] = value
+
+    def name_host(self, url: str, domain: str) -> None:
+        """The user has named this host, and perhaps chosen plain http for it."""
+        self.note("host", urls.host(url), "1")
+        if url.startswith("http:"):
+            self.note("plain", domain, "1")
 
     def tally(self, name: str, n: int = 1) -> None:
         self.changes.counts["tally", name] += n

@@ -32,6 +32,12 @@ def key_prefix(canonical_url: str) -> str:
     return canonical_url[:_LONGEST_KEY]
 
 
+def fields_in(recipe: str | None) -> dict[str, Any]:
+    """A recipe's fields in their stored form, with the defaults that tell what kind it is."""
+    usual = {"method": "GET", "idempotent": False, "callback": "parse", "cb_kwargs": None}
+    return usual | json.loads(recipe) if recipe else usual
+
+
 class Recipes:
     """Callbacks are stored by name, so they must be methods of the spider."""
 

@@ -31,9 +31,7 @@ class Sqlite:
         # Outputs may show only what a power cut cannot take back from the store.
         self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
         self.execute("PRAGMA cache_size = -8000")
-        self.execute(
-            "PRAGMA secure_delete = FAST"
-        )  # a shared login is deleted with its last worker
+        self.execute("PRAGMA secure_delete = FAST")  # a shared login goes with its last worker
         self.execute("PRAGMA wal_autocheckpoint = 8000")
 
     @contextmanager

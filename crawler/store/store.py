@@ -11,11 +11,8 @@ from crawler.store import schema
 from crawler.store.changes import Reject, Totals
 from crawler.store.database import Database
 
-MANY_LANDINGS = 10  # so many start URLs on one page did not get what they asked for
 UNKNOWN_OUTCOME = "outcome unknown (it may have been sent; `idempotent` allows sending it again)"
 _BATCH_BYTES = 2_000_000
-_REPEATABLE = """(recipe IS NULL OR recipe LIKE '%"idempotent":true%'
-    OR (recipe NOT LIKE '%"method":"POST"%' AND recipe NOT LIKE '%"method":"PATCH"%'))"""
 
 
 class Store:
@@ -120,7 +117,7 @@ class Store:
             worker,
         )
         self.count({("lost", UNKNOWN_OUTCOME): unknown, ("open", ""): -unknown})
-        self._announce("worker = ?", worker)
+        self.announce("worker = ?", worker)
         run("UPDATE requests SET state = 'queued', worker = NULL WHERE worker = ?", worker)
         run("DELETE FROM shares WHERE worker = ?", worker)
         run("DELETE FROM workers WHERE id = ?", worker)
@@ -132,39 +129,6 @@ class Store:
             for worker in self.workers():
                 self.dismiss(worker)
 
-    def conclude(self) -> None:
-        """Give a final state to what an early close left open, and to pages that never came."""
-        run = self.database.execute
-        with self.database.transaction():
-            changed = 0
-            if closing := self.fact("closing"):
-                for worker in self.workers():  # so that nothing is added behind the outputs
-                    self.dismiss(worker)
-                changed += run(
-                    "UPDATE requests SET state = 'started' WHERE key = 'start' AND state = 'queued'"
-                )
-                changed += run(
-                    "UPDATE requests SET state = 'skipped', cause = ? WHERE state = 'queued'",
-                    f"closed early: {closing[0]}",
-                )
-            changed += run(
-                "UPDATE requests SET state = 'lost', detail = landed, "
-                "cause = 'many start URLs redirect to one page' "
-                "WHERE state IN ('done', 'skipped') AND id IN (SELECT id FROM "
-                "(SELECT id, COUNT(*) OVER (PARTITION BY landed) AS n FROM requests "
-                "WHERE landed IS NOT NULL AND depth = 0) AS landings WHERE n >= ?)",
-                MANY_LANDINGS,
-            )
-            for page, _ in self.notes("block"):  # the first few got there before it was known
-                changed += run(
-                    "UPDATE requests SET state = 'lost', detail = landed, "
-                    "cause = 'redirected to a block page' WHERE state IN ('done', 'skipped') "
-                    "AND SUBSTR(landed || CAST(? AS TEXT), 1, ?) = ?",
-                    *("?", len(page) + 1, page + "?"),
-                )
-            if changed:
-                self._recount()
-
     def add_faults(self, faults: Iterable[str]) -> None:
         with self.database.transaction():
             self.set_facts({"faults": sorted({*self.fact("faults", []), *faults})})
@@ -173,25 +137,6 @@ class Store:
         with self.database.transaction():
             if not self.totals().open:  # a retry on another machine may have opened it again
                 self.set_facts({"finished": time.time()})
-
-    def requeue_lost(self, posts_too: bool = True) -> int:
-        """Queue lost requests again, from their first URLs."""
-        run = self.database.execute
-        lost = "cause IS NOT NULL AND state = 'lost' AND domain IS NOT NULL"
-        if not posts_too:
-            lost += f" AND {_REPEATABLE}"
-        with self.database.transaction():
-            run(f"DELETE FROM rejects WHERE request IN (SELECT id FROM requests WHERE {lost})")
-            self._announce(lost)
-            requeued = run(
-                "UPDATE requests SET state = 'queued', trail = ?, "
-                f"landed = NULL, cause = NULL, detail = NULL WHERE {lost}",
-                '{"rerun": true}',
-            )
-            if requeued:
-                run("DELETE FROM facts WHERE name IN ('finished', 'closing', 'faults')")
-                self._recount()
-        return requeued
 
     def insert(
         self, table: str, columns: str, rows: Sequence[Sequence[Any]], tail: str = ""
@@ -205,23 +150,12 @@ class Store:
             pack(rows),
         )
 
-    def _announce(self, condition: str, *parameters: Any) -> None:
+    def announce(self, condition: str, *parameters: Any) -> None:
         """Tell the workers of requests that are about to be queued again."""
         work = self.database.select(
             "domain; MAX(priority)", f"FROM requests WHERE {condition} GROUP BY domain", *parameters
         )
         self.set_notes({("work", domain): str(best) for domain, best in work})
-
-    def _recount(self) -> None:
-        self.database.execute(
-            "DELETE FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost')"
-        )
-        self.database.execute(
-            "INSERT INTO counts SELECT "
-            "CASE WHEN state IN ('done', 'skipped', 'lost') THEN state ELSE 'open' END, "
-            "COALESCE(cause, ''), COUNT(*) FROM requests "
-            "WHERE state NOT IN ('alias', 'started') GROUP BY 1, 2"
-        )
 
 
 def pack(rows: Iterable[Sequence[Any]]) -> str:

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crawler.errors import CannotContinue
-from crawler.limits.shares import Ask, Holding, grant
-from crawler.store.changes import Changes, Found, Item, Landing, News, Pages
+from crawler.store.changes import Changes, Found, News
 from crawler.store.database import LeaseLost, Row
+from crawler.store.item_log import ItemLogWriter
+from crawler.store.landings import is_duplicate
+from crawler.store.sharing import negotiate, trade_notes
 from crawler.store.store import Store, pack
 
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
-_MOST_FIELDS = 200  # item fields whose use is counted
-_EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
 class Worker:
@@ -22,9 +22,8 @@ class Worker:
         self.store, self.token, self.lease = store, token, LEASE
         self.stats: Counter[str] = Counter()  # the spider's, as far as they have been sent
         self._database = store.database
-        self._shared, self._limit = shared, limit
+        self._shared, self._log = shared, ItemLogWriter(store, limit)
         self._tick = 0
-        self._fields: set[str] = set()
 
     def join(self) -> dict[str, int]:
         """Returns the domains that have work, with the best priority of each."""
@@ -50,16 +49,18 @@ class Worker:
             statuses = self._check_in(changes.status)
             self._add(changes.found, changes.counts)
             self._update(changes)
-            closing = self._publish(changes.pages, changes.counts)
+            closing = self._log.publish(changes.pages, changes.counts)
             self.store.count(changes.counts)
-            notes = self._trade_notes(changes) if self._shared else []
+            notes: list[Row] = []
+            if self._shared:
+                notes, self._tick = trade_notes(self.store, self.token, changes, self._tick)
             self.store.set_notes(changes.notes, self.token)
             return News(
                 totals=self.store.totals(),
                 closing=closing,
                 leased={} if closing else self._lease(changes.wants),
-                duplicates={each.id: self._is_duplicate(each) for each in changes.landings},
-                shares=self._negotiate(changes.asks),
+                duplicates={each.id: is_duplicate(self.store, each) for each in changes.landings},
+                shares=negotiate(self.store, self.token, changes.asks),
                 notes=notes,
                 statuses=statuses,
             )
@@ -129,49 +130,6 @@ class Worker:
             changes.counts.update((row.state, row.cause or "") for row in ended)
             changes.counts["open", ""] -= len(ended)
 
-    def _publish(self, pages: Pages, counts: Counter[tuple[str, str]]) -> bool:
-        """Append the pages' items to the log. Returns whether the job is closing."""
-        self.store.reject(pages.rejects)
-        for request in pages.spilled:
-            while rows := self._database.select(
-                "id; domain; data", "FROM spills WHERE request = ? ORDER BY id LIMIT 1000", request
-            ):
-                self._log([(request, domain, data) for _, domain, data in rows], counts)
-                self._database.execute(
-                    "DELETE FROM spills WHERE request = ? AND id <= ?", request, rows[-1][0]
-                )
-        if pages.items:
-            self._log(pages.items, counts)
-        closing = pages.closing
-        if self._limit is not None and self._logged() >= self._limit:
-            closing = closing or ("--limit", False)
-        if closing:
-            self.store.set_facts({"closing": closing})
-        return self.store.fact("closing") is not None
-
-    def _logged(self) -> int:
-        return int(self._database.select("COALESCE(MAX(id), 0)", "FROM items")[0][0])
-
-    def _log(self, items: list[Item], counts: Counter[tuple[str, str]]) -> None:
-        last = self._logged()
-        if self._limit is not None:
-            items = items[: max(0, self._limit - last)]
-        rows = [(n, request, data) for n, (request, _, data) in enumerate(items, last + 1)]
-        columns = f"id BIGINT, request BIGINT, data {self._database.types['json']}"
-        self.store.insert("items", columns, rows)
-        counts["items", ""] += len(items)
-        counts.update(("domain", domain) for _, domain, _ in items)
-        self._count_fields(json.loads(f"[{','.join(item[2] for item in items)}]"), counts)
-
-    def _count_fields(self, items: list[dict[str, Any]], counts: Counter[tuple[str, str]]) -> None:
-        present = Counter(name for item in items for name in item)
-        empty = Counter(name for item in items for name, value in item.items() if value in _EMPTY)
-        for name, n in present.items():
-            if name in self._fields or (len(self._fields) < _MOST_FIELDS and name.isprintable()):
-                self._fields.add(name)
-                counts["filled", name[:200]] += n - empty[name]
-                counts["empty", name[:200]] += empty[name]
-
     def _lease(self, wants: Mapping[str, int]) -> dict[str, tuple[str | None, list[Row]]]:
         if not wants:
             return {}
@@ -202,89 +160,3 @@ class Worker:
             pack([(domain,) for domain in wants]),
         )
         return {domain: (note, leased[domain]) for domain, note in rows}
-
-    def _is_duplicate(self, landing: Landing) -> bool | None:
-        """None while the request that landed there first may yet reject the page as a captcha."""
-        select = self._database.select
-        rows = select("id; url; recipe; state; parent", "FROM requests WHERE key = ?", landing.key)
-        if rows:
-            [(known, url, recipe, state, parent)] = rows
-            if state == "skipped" or _use(recipe) != _use(landing.recipe):
-                return False
-            if state != "alias" or parent == landing.id:
-                return bool(state != "alias" and known != landing.id)
-            [(state, trail)] = select("state; trail", "FROM requests WHERE id = ?", parent)
-            if json.loads(trail or "{}").get("url") == url:  # that request is still there
-                return True if state in ("done", "skipped", "lost") else None
-        self.store.insert(
-            "requests",
-            "parent BIGINT, key TEXT, url TEXT, recipe TEXT, state TEXT",
-            [(*landing, "alias")],
-            "ON CONFLICT (key) DO UPDATE SET parent = excluded.parent, url = excluded.url",
-        )
-        return False
-
-    def _negotiate(self, asks: Mapping[str, Ask | None]) -> dict[str, int]:
-        if not asks:
-            return {}
-        asked = f"domain IN (SELECT name FROM {self._database.unpack('name TEXT')} AS new)"
-        holdings: dict[str, list[Holding]] = defaultdict(list)
-        for domain, *holding in self._database.select(
-            "domain; worker; slots; divisible; urgent",
-            f"FROM shares WHERE {asked}",
-            pack([(domain,) for domain in asks]),
-        ):
-            holdings[domain].append(Holding(*holding))
-        granted, changed = {}, []
-        for domain, ask in asks.items():
-            if ask is not None:
-                granted[domain] = grant(self.token, ask, holdings[domain])
-                held = ask.holding(self.token, granted[domain])
-                if held not in holdings[domain]:  # rewriting all, ten times a second, would bloat
-                    changed.append((domain, *map(int, held)))
-        self.store.insert(
-            "shares",
-            "domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER",
-            changed,
-            "ON CONFLICT (domain, worker) DO UPDATE SET "
-            "slots = excluded.slots, divisible = excluded.divisible, urgent = excluded.urgent",
-        )
-        if given_back := [(domain,) for domain in asks if domain not in granted]:
-            self._database.execute(
-                f"DELETE FROM shares WHERE worker = ? AND {asked}", self.token, pack(given_back)
-            )
-        return granted
-
-    def _trade_notes(self, changes: Changes) -> list[Row]:
-        """Returns the others' new notes, and keeps ours from hiding them from a third worker."""
-        ours = changes.notes
-        ours |= {("work", name): str(best) for name, best in changes.work.items()}
-        rows = self._database.select(
-            "kind; name; value; worker; tick", "FROM notes WHERE tick > ? ORDER BY tick", self._tick
-        )
-        heard: list[Row] = []
-        for kind, name, value, worker, tick in rows:
-            self._tick = tick
-            if worker == self.token or kind not in ("work", "domain", "cookie"):
-                continue
-            if (kind, name) in ours:
-                if kind == "cookie":  # the later one wins, and that is ours
-                    continue
-                ours[kind, name] = _merged(kind, ours[kind, name] or value, value)
-            heard.append((kind, name, value))
-        return heard
-
-
-def _merged(kind: str, ours: str, theirs: str) -> str:
-    """Keep the higher priority of work, and the later of each time in a domain's note."""
-    if kind == "work":
-        return max(ours, theirs, key=int)
-    note, other = json.loads(ours), json.loads(theirs)
-    times = (name for name, value in other.items() if isinstance(value, int | float))
-    return json.dumps(note | {name: max(note[name], other[name]) for name in times})
-
-
-def _use(recipe: str | None) -> tuple[Any, Any]:
-    """What is done with the page."""
-    fields = json.loads(recipe or "{}")
-    return fields.get("callback", "parse"), fields.get("cb_kwargs")

@@ -20,7 +20,7 @@ import trustme
 
 from tests.benchmarks import feature_site as site
 from tests.benchmarks.feature_runs import Run, count_items, make_project, timed
-from tests.nginx import nginx
+from tests.programs import nginx
 
 
 @dataclass
@@ -77,10 +77,8 @@ class Bench:
         authority, certificate = trustme.CA(), self.home / "site.pem"
         authority.cert_pem.write_to_path(self.authority)
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
-        if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
-            raise SystemExit("nginx is not installed.")
-        self.http = stack.enter_context(nginx(program, self.site, site.DIRECTIVES))
-        self.https = stack.enter_context(nginx(program, self.site, "gzip on;", certificate))
+        self.http = stack.enter_context(nginx(self.site, site.DIRECTIVES))
+        self.https = stack.enter_context(nginx(self.site, "gzip on;", certificate))
 
     def measure(self, feature, size, way):
         """The median seconds and CPU seconds of "command", "library" or "scrapy"."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conftest import needs
+from tests.programs import needs
 
 
 @pytest.fixture(autouse=True)

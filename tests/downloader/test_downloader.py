@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from crawler import Request
+from tests.conftest import Follower
 from tests.site import Hangup, anchors, answer
 
 pytestmark = pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
@@ -86,3 +88,42 @@ def test_a_page_that_upsets_a_parser_costs_no_other(serve, crawl, transport):
     site = serve({"/": anchors("odd", "fine"), "/odd": answer(b"<meta"), "/fine": "<p>ok"})
     crawled = crawl(site.url, transport=transport)
     assert crawled.values() == ["ok"] and crawled.report.done + crawled.report.lost == 3
+
+
+def sending(*requests):
+    return type("Sender", (Follower,), {"start": lambda self: requests})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"headers": {"X-Note": "a\r\nX-Other: b"}},
+        {"headers": {"X-Note": "a\nX-Other: b"}},
+        {"headers": {"X-Note": "a\0"}},
+        {"headers": {"X-Other: b\r\nX-Note": "a"}},
+        {"method": "GET /other"},
+    ],
+)
+def test_text_cannot_break_out_of_its_place_in_a_request(serve, crawl, transport, options):
+    site = serve({...: "<p>ok"})
+    requests = Request(site / "bad", **options), Request(site / "good")
+    crawled = crawl(spider=sending(*requests), transport=transport)
+    assert site.paths == ["/good"]
+    assert crawled.causes() == {"the request cannot be sent": 1}
+
+
+def test_a_request_arrives_byte_for_byte(serve, crawl, transport):
+    site, body = serve({...: "<p>ok"}), bytes(range(256)) * 4000
+    request = Request(site.url, method="PUT", body=body, headers={"X-Name": b"caf\xe9\tau lait"})
+    assert crawl(spider=sending(request), transport=transport).values() == ["ok"]
+    [visit] = site.visits()
+    assert (visit.method, visit.body, visit.headers["x-name"]) == ("PUT", body, "café\tau lait")
+    assert "content-type" not in visit.headers
+
+
+def test_answers_without_a_body_leave_the_connection_usable(serve, crawl, transport):
+    site = serve({"/head": answer("", content_length=99), "/none": answer("", 204), ...: "<p>ok"})
+    requests = Request(site / "head", method="HEAD"), Request(site / "none"), Request(site / "page")
+    crawled = crawl(spider=sending(*requests), transport=transport, concurrency=1)
+    assert crawled.values() == ["ok"] and crawled.report.done == 3
+    assert len({visit.connection for visit in site.visits()}) == 1

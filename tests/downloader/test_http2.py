@@ -2,8 +2,6 @@ import pytest
 
 from tests.site import anchors
 
-pytest_plugins = ["tests.servers"]
-
 MIRROR = 'location / { return 200 "<p>$server_protocol $connection"; }'
 
 

@@ -3,7 +3,6 @@ import pytest
 from crawler import UsageError
 from crawler.downloader.failures import BAD_CERTIFICATE
 
-pytest_plugins = ["tests.servers"]
 each_transport = pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
 
 

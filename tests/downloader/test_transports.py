@@ -8,8 +8,6 @@ from crawler import UsageError
 from crawler.http.compression import decompress
 from tests.site import answer
 
-pytest_plugins = ["tests.servers"]
-
 
 class Reading(httpx.AsyncHTTPTransport):
     async def handle_async_request(self, request):

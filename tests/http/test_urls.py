@@ -69,7 +69,7 @@ def test_only_the_query_is_in_the_pages_encoding():
 
 def test_hosts():
     assert urls.host_as_typed(" *.Example.test") == urls.host("http://example.test.:81/")
-    assert urls.is_within("a.b.test", "b.test") and not urls.is_within("ab.test", "b.test")
+    assert "b.test" in urls.parents("a.b.test") and "b.test" not in urls.parents("ab.test")
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,9 @@ import pytest
 from crawler import Request
 from crawler.middleware import proxies
 from tests.conftest import Follower
-from tests.servers import PASSWORD, free_port, stored_bytes
+from tests.programs import free_port
+from tests.servers import PASSWORD, stored_bytes
 from tests.site import Hangup, anchors, answer
-
-pytest_plugins = ["tests.servers"]
 
 # Says who came, and with which password.
 MIRROR = 'location / { return 200 "<p>$remote_addr$http_proxy_authorization"; }'

@@ -129,3 +129,14 @@ def test_redirects_can_be_left_to_the_spider(serve, crawl):
             yield {"p": response.headers["location"]}
 
     assert crawl(spider=Curious).values() == ["/to"]
+
+
+@pytest.mark.parametrize("options", [{"method": "GET"}, {"meta": {"method": "card"}}])
+def test_a_get_is_known_for_one_however_it_was_written(serve, crawl, options):
+    site = serve({"/a": moved("/page"), "/b": moved("/page"), "/page": "<p>once"})
+
+    class Twice(Follower):
+        def start(self):
+            return [Request(site / path, **options) for path in "ab"]
+
+    assert crawl(spider=Twice).values() == ["once"]

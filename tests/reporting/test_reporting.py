@@ -83,3 +83,8 @@ def test_a_long_timeline_stays_small_and_even():
 def test_workers_rows_are_added_up():
     rows = [DomainRow("a", 1, 2, 0.1, 1, ""), DomainRow("a", 3, 4, 0.2, 0, "your limit")]
     assert merged(rows) == [DomainRow("a", 4, 6, 0.2, 1, "your limit")]
+
+
+def test_a_retry_is_not_offered_for_lines_that_are_no_urls():
+    report = Report("shop", "job", lost=2, problems=[Problem("lost", "not a usable URL", 2, "x")])
+    assert text.advice(report, "shop") == "`crawler failures shop` lists the URLs to correct"

@@ -2,7 +2,6 @@ import pytest
 
 from crawler import UsageError
 from crawler.runner.project import catalogue, find_root, find_spider
-from tests.cli.support import inside_the_project  # noqa: F401
 
 
 def spider(name):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import textwrap
 import threading
 import time
@@ -177,3 +178,10 @@ def test_a_callback_may_block_the_event_loop_for_longer_than_the_lease(serve, pr
     write_shop(project, [site / "slow"], body=textwrap.dedent(body), lease=2)
     assert project.wait(project.start_crawl("--workers", 2), 30).code == 0
     assert (len(project.items()), site.paths) == (1, ["/slow"])
+
+
+def test_workers_that_were_started_ahead_go_when_the_command_is_refused(project):
+    command = project.start("crawl", "missing", "--workers", "3", stdout=subprocess.PIPE)
+    command.communicate(timeout=30)  # the pipe ends only when every worker has gone
+    finished = project.wait(command)
+    assert finished.code == 2 and finished.err.count("There is no spider") == 1

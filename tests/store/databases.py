@@ -16,7 +16,7 @@ import pytest
 from crawler.store import schema
 from crawler.store.sqlite import Sqlite
 from crawler.store.store import Store
-from tests.conftest import needs
+from tests.programs import needs
 from tests.site import until
 
 PASSWORD = "s3cret-of-the-store"

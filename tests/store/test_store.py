@@ -9,7 +9,7 @@ from crawler.errors import UsageError
 from crawler.store import queries
 from crawler.store.changes import Pages, Reject, Totals
 from crawler.store.database import LeaseLost
-from crawler.store.store import MANY_LANDINGS
+from crawler.store.endings import MANY_LANDINGS, conclude, requeue_lost
 from tests.store.steps import SHOP, joined, lease, link, pages, start, tell
 
 AWKWARD = "100% ? {now} '; \\ \" é 😀 \n"
@@ -43,7 +43,7 @@ def test_closing_early_skips_what_is_open_and_shuts_out_late_commits(worker, sto
     start(worker, *"abc")
     held = lease(worker, 1)
     tell(worker, pages=Pages(closing=("enough", False)))
-    store.conclude()
+    conclude(store)
     with pytest.raises(LeaseLost):
         tell(worker, pages=pages(held.values()))
     assert store.totals() == Totals(skipped=3)
@@ -55,7 +55,7 @@ def test_many_start_urls_that_land_on_one_page_are_lost_however_long_its_url(wor
     start(worker, *range(MANY_LANDINGS + 1))
     tell(worker, pages=pages(lease(worker, MANY_LANDINGS).values(), landed=login))
     tell(worker, pages=pages(lease(worker).values(), landed=f"https://{SHOP}/moved"))
-    store.conclude()
+    conclude(store)
     assert (store.totals().lost, store.totals().done) == (MANY_LANDINGS, 1)
 
 
@@ -65,7 +65,7 @@ def test_pages_that_landed_on_a_block_page_are_lost(worker, store):
     tell(worker, pages=pages(lease(worker, 1).values(), landed=f"{block}?from=a"))
     tell(worker, pages=pages(lease(worker).values(), landed=f"{block}-solvers"))
     tell(worker, notes={("block", block): "1"})
-    store.conclude()
+    conclude(store)
     assert queries.counts(store)["lost"] == {"redirected to a block page": 1}
 
 
@@ -75,11 +75,38 @@ def test_a_retry_opens_the_job_again_and_running_workers_hear_of_it(worker, stor
     tell(worker, pages=pages(held.values(), "lost", "HTTP 500"))
     store.finish()
     assert store.fact("finished")
-    assert store.requeue_lost() == 1
+    assert requeue_lost(store) == 1
     store.finish()
     assert not store.fact("finished")
     assert tell(worker).notes == [("work", SHOP, "0")]
     assert lease(worker) == held
+
+
+@pytest.mark.parametrize(
+    ("recipe", "domain_is_idempotent", "requeued"),
+    [
+        ({"method": "POST"}, False, 0),
+        ({"method": "LOCK"}, False, 0),
+        ({"method": "POST", "meta": {"idempotent": True}}, False, 0),
+        ({"method": "POST", "idempotent": True}, False, 1),
+        ({"method": "POST"}, True, 1),
+        ({"method": "PUT"}, False, 1),
+        ({"meta": {"method": "POST"}}, False, 1),
+    ],
+)
+def test_only_what_may_be_repeated_is_requeued_unasked(
+    worker, store, recipe, domain_is_idempotent, requeued
+):
+    tell(worker, found=[link("a")._replace(recipe=json.dumps(recipe, separators=(",", ":")))])
+    tell(worker, pages=pages(lease(worker).values(), "lost", "HTTP 500"))
+    assert requeue_lost(store, lambda domain: domain_is_idempotent) == requeued
+    assert store.totals().lost == 1 - requeued
+
+
+def test_closing_before_start_has_ended_leaves_nothing_open(worker, store):
+    tell(worker, found=[link("a")], pages=Pages(closing=("enough", False)))
+    conclude(store)
+    assert store.totals() == Totals(skipped=1)
 
 
 def test_every_process_adds_its_faults(place, store):

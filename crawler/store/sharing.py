@@ -1,0 +1,73 @@
+"""What workers settle through the store: their shares of each domain, and what they have learnt."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+
+from crawler.limits.shares import Ask, Holding, grant
+from crawler.store.changes import Changes
+from crawler.store.database import Row
+from crawler.store.store import Store, pack
+
+
+def negotiate(store: Store, token: int, asks: Mapping[str, Ask | None]) -> dict[str, int]:
+    if not asks:
+        return {}
+    asked = f"domain IN (SELECT name FROM {store.database.unpack('name TEXT')} AS new)"
+    holdings: dict[str, list[Holding]] = defaultdict(list)
+    for domain, *holding in store.database.select(
+        "domain; worker; slots; divisible; urgent",
+        f"FROM shares WHERE {asked}",
+        pack([(domain,) for domain in asks]),
+    ):
+        holdings[domain].append(Holding(*holding))
+    granted, changed = {}, []
+    for domain, ask in asks.items():
+        if ask is not None:
+            granted[domain] = grant(token, ask, holdings[domain])
+            held = ask.holding(token, granted[domain])
+            if held not in holdings[domain]:  # rewriting all, ten times a second, would bloat
+                changed.append((domain, *map(int, held)))
+    store.insert(
+        "shares",
+        "domain TEXT, worker BIGINT, slots INTEGER, divisible INTEGER, urgent INTEGER",
+        changed,
+        "ON CONFLICT (domain, worker) DO UPDATE SET "
+        "slots = excluded.slots, divisible = excluded.divisible, urgent = excluded.urgent",
+    )
+    if given_back := [(domain,) for domain in asks if domain not in granted]:
+        store.database.execute(
+            f"DELETE FROM shares WHERE worker = ? AND {asked}", token, pack(given_back)
+        )
+    return granted
+
+
+def trade_notes(store: Store, token: int, changes: Changes, tick: int) -> tuple[list[Row], int]:
+    """The others' notes since `tick`, and the latest tick.
+
+    Ours are merged with them, so that they hide none from a third worker.
+    """
+    ours = changes.notes
+    ours |= {("work", name): str(best) for name, best in changes.work.items()}
+    rows = store.database.select(
+        "kind; name; value; worker; tick", "FROM notes WHERE tick > ? ORDER BY tick", tick
+    )
+    heard: list[Row] = []
+    for kind, name, value, worker, _ in rows:
+        if worker == token or kind not in ("work", "domain", "cookie"):
+            continue
+        if (kind, name) in ours:
+            if kind == "cookie":  # the later one wins, and that is ours
+                continue
+            ours[kind, name] = _merged(kind, ours[kind, name] or value, value)
+        heard.append((kind, name, value))
+    return heard, rows[-1][-1] if rows else tick
+
+
+def _merged(kind: str, ours: str, theirs: str) -> str:
+    """Keep the higher priority of work, and the later of each time in a domain's note."""
+    if kind == "work":
+        return max(ours, theirs, key=int)
+    note, other = json.loads(ours), json.loads(theirs)
+    times = (name for name, value in other.items() if isinstance(value, int | float))
+    return json.dumps(note | {name: max(note[name], other[name]) for name in times})

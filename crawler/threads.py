@@ -10,13 +10,22 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
-_Job = tuple[asyncio.Future[Any], Callable[[], Any], Callable[[], int] | None]
 
 _MOST_WAITING, _WAITING_BYTES = 8, 1_000_000  # of jobs that are prepared and wait for their turn
 _LONGEST_WAIT = 0.025  # seconds for which a busy pool gathers results
+
+
+class Steps(NamedTuple):
+    """What comes before a job's turn, in parallel with other jobs."""
+
+    unpack: Callable[[], int]  # returns the size of what the job holds from then on
+    parse: Callable[[], object]
+
+
+_Job = tuple[asyncio.Future[Any], Callable[[], Any], Steps | None]
 
 
 class Pool:
@@ -34,22 +43,17 @@ class Pool:
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return self._submit(work, None)
 
-    def run_in_turn(self, prepare: Callable[[], int], work: Callable[[], T]) -> asyncio.Future[T]:
-        """Run `prepare` in parallel with other jobs, then `work` while no other `work` runs.
-
-        `prepare` returns the size of what it holds meanwhile.
-        """
-        return self._submit(work, prepare)
+    def run_in_turn(self, steps: Steps, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Take the steps, then run `work` while no other job's `work` runs."""
+        return self._submit(work, steps)
 
     def close(self) -> None:
         for _ in range(self._threads):
             self._inbox.put(None)
 
-    def _submit(
-        self, work: Callable[[], T], prepare: Callable[[], int] | None
-    ) -> asyncio.Future[T]:
+    def _submit(self, work: Callable[[], T], steps: Steps | None) -> asyncio.Future[T]:
         future = self._loop.create_future()
-        self._inbox.put((future, work, prepare))
+        self._inbox.put((future, work, steps))
         if not self._polling:
             self._polling = True
             self._loop.call_later(_LONGEST_WAIT, self._poll)
@@ -69,26 +73,43 @@ class Pool:
     def _take(self, job: _Job | None) -> bool:
         if job is None:
             return False
-        future, work, prepare = job
-        if prepare is None:
+        future, work, steps = job
+        if steps is None:
             self._finish(future, work)
         elif not future.cancelled():
-            try:
-                size = prepare()
-            except BaseException as error:
-                self._hand_back(future, None, error)
-            else:
-                self._waiting.append(job)
-                self._take_turns(min(_MOST_WAITING, _WAITING_BYTES // (size + 1)))
+            self._prepare(job, steps)
+        # Where another job follows, whoever takes that one sees to those who wait.
+        while (steps is None or self._inbox.empty()) and self._take_turn(_MOST_WAITING):
+            pass
         return True
 
-    def _take_turns(self, most_waiting: int) -> None:
-        """Whichever thread has the turn serves all who wait, so that waiting holds no thread."""
+    def _prepare(self, job: _Job, steps: Steps) -> None:
+        """Earlier jobs get their turn between the two steps, and not after them.
+
+        Both steps give up the GIL, but only parsing for long enough to be of use. In this order one
+        thread parses while another works. Otherwise they fall into step, and both parse at once.
+        """
+        try:
+            most_waiting = min(_MOST_WAITING, _WAITING_BYTES // (steps.unpack() + 1))
+            for _ in range(len(self._waiting)):  # and no more, or this job might never go on
+                if not self._take_turn(most_waiting):
+                    break
+            steps.parse()
+        except BaseException as error:
+            self._hand_back(job[0], None, error)
+        else:
+            self._waiting.append(job)
+
+    def _take_turn(self, most_waiting: int) -> bool:
+        """Serve the job that has waited longest. While few wait, leave it to a thread that has the
+        turn already, so that waiting holds no thread."""
         waiting = self._waiting
-        while waiting and self._turn.acquire(blocking=len(waiting) > most_waiting):
-            if waiting:
-                self._finish(*waiting.popleft()[:2])
-            self._turn.release()
+        if not (waiting and self._turn.acquire(blocking=len(waiting) > most_waiting)):
+            return False
+        if waiting:
+            self._finish(*waiting.popleft()[:2])
+        self._turn.release()
+        return True
 
     def _finish(self, future: asyncio.Future[Any], work: Callable[[], Any]) -> None:
         try:

@@ -1,8 +1,14 @@
 import asyncio
+import random
 import threading
+import time
 from contextlib import closing
 
-from crawler.threads import Pool
+import pytest
+
+from crawler.threads import Pool, Steps
+
+NO_STEPS = Steps(lambda: 0, lambda: None)
 
 
 def test_a_result_does_not_wait_for_a_slow_job_behind_it():
@@ -23,8 +29,44 @@ def test_waiting_for_a_turn_holds_no_thread():
 
     async def main():
         with closing(Pool(2, "test")) as pool:
-            turns = [pool.run_in_turn(lambda: 0, lambda: go_on.wait(20)) for _ in range(3)]
+            turns = [pool.run_in_turn(NO_STEPS, lambda: go_on.wait(20)) for _ in range(3)]
             await pool.run(go_on.set)
             assert all(await asyncio.gather(*turns))
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_job_ends_and_turns_never_overlap(seed):
+    chance, in_turn = random.Random(seed), threading.Lock()
+
+    def work():
+        assert in_turn.acquire(blocking=False)
+        time.sleep(0)
+        in_turn.release()
+        return "done"
+
+    def fail():
+        raise ValueError
+
+    def submit(pool, kind):
+        size = chance.choice([0, 10**7])
+        unpack = fail if kind == "bad unpack" else lambda: size
+        steps = Steps(unpack, fail if kind == "bad parse" else lambda: time.sleep(0))
+        future = pool.run(lambda: "done") if kind == "plain" else pool.run_in_turn(steps, work)
+        if kind == "cancelled":
+            future.cancel()
+        return future
+
+    ends = {"turn": str, "plain": str, "bad unpack": ValueError, "bad parse": ValueError}
+    ends["cancelled"] = asyncio.CancelledError
+
+    async def main():
+        with closing(Pool(chance.randint(1, 3), "test")) as pool:
+            for _ in range(30):
+                kinds = chance.choices(list(ends), [4, 1, 1, 1, 1], k=chance.randint(1, 12))
+                jobs = asyncio.gather(*(submit(pool, k) for k in kinds), return_exceptions=True)
+                results = await asyncio.wait_for(jobs, 20)
+                assert list(map(type, results)) == [ends[kind] for kind in kinds]
 
     asyncio.run(main())

@@ -23,11 +23,12 @@ from crawler.room import Room
 from crawler.scheduler import FOR_THE_SPIDER, Again, Attempt, Purpose, Ticket
 from crawler.spiders.base import Spider
 from crawler.store.ledger import Ledger
-from crawler.threads import Pool
+from crawler.threads import Pool, Steps
 from crawler.usercode import is_async
 
 _COMPRESSION = 6  # the usual ratio for HTML
 _TREE_TO_BODY = 8  # a parsed page takes about this many times its size
+_NO_STEPS = Steps(unpack=lambda: 0, parse=lambda: None)
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Scraper:
         """Decompress and parse a page that no callback is about to get."""
 
         def read() -> None:
-            _prepare(attempt, response)
+            _parse(attempt, response)
             if attempt.ticket.id:  # it has yet to wait for its turn, and a tree is large
                 response.release()
 
@@ -59,13 +60,13 @@ class Scraper:
         callback = request.callback or (_ignore if response.file else self.spider.default_callback)
         assert callable(callback)
         call = partial(callback, response, **vars(request).get("cb_kwargs", {}))
-        prepare = partial(_prepare, attempt, response)
+        steps = Steps(lambda: len(response.body), partial(_parse, attempt, response))
         harvest, on_loop = await self.new_harvest(attempt.ticket), is_async(callback)
         try:
             if on_loop:
                 await self._reserve_tree(attempt, response)
             async with self.state:
-                await self._run(call, harvest, prepare, response, on_loop)
+                await self._run(call, harvest, steps, response, on_loop)
                 self.recorder.finish(harvest)
         finally:
             self.trees.free(attempt)
@@ -79,7 +80,7 @@ class Scraper:
         harvest = await self.new_harvest(attempt.ticket)
         async with self.state:
             call = partial(errback, failure)
-            await self._run(call, harvest, _nothing_to_prepare, failure.response, is_async(errback))
+            await self._run(call, harvest, _NO_STEPS, failure.response, is_async(errback))
             if not harvest.outputs:
                 harvest.failure = harvest.failure or failure
             self.recorder.finish(harvest)
@@ -101,17 +102,17 @@ class Scraper:
         self,
         call: Callable[[], Any],
         harvest: Harvest,
-        prepare: Callable[[], int],
+        steps: Steps,
         page: Response | None,
         on_loop: bool,
     ) -> None:
         run = CallbackRun(call, harvest, self.intake)
         try:
             if on_loop:
-                await self.pool.run(prepare)
+                await self.pool.run(steps.parse)
                 run.advance()
             else:
-                await self._in_pool(prepare, run, page)
+                await self._in_pool(steps, run, page)
             while not run.done:
                 if harvest.is_large:
                     await self.process_items(harvest, page)
@@ -121,28 +122,26 @@ class Scraper:
                     current_fetch.set(partial(self._fetch_for, harvest))
                     await run.advance_async()
                 else:
-                    await self._in_pool(_nothing_to_prepare, run, page)
+                    await self._in_pool(_NO_STEPS, run, page)
         except Retry:
             self.recorder.abandon(harvest)
             raise
         if harvest.items:
             await self.process_items(harvest, page)
 
-    def _in_pool(
-        self, prepare: Callable[[], int], run: CallbackRun, page: Response | None
-    ) -> Awaitable[object]:
+    def _in_pool(self, steps: Steps, run: CallbackRun, page: Response | None) -> Awaitable[object]:
         def work() -> None:
             run.advance()
             if run.done and page:
                 page.release()  # here, so that the event loop does not pay for it
 
         def both() -> None:
-            prepare()
+            steps.parse()
             work()
 
         if self.spider.settings.parallel_callbacks:
             return self.pool.run(both)
-        return self.pool.run_in_turn(prepare, work)
+        return self.pool.run_in_turn(steps, work)
 
     async def _reserve_tree(self, attempt: Attempt, response: Response) -> None:
         """An async callback keeps its parsed page for as long as it waits."""
@@ -159,12 +158,10 @@ class Scraper:
         self.recorder.failed_aside(harvest.ticket, request, domain, failure)
 
 
-def _prepare(attempt: Attempt, response: Response) -> int:
-    """Decompress and parse. Returns the page's size."""
+def _parse(attempt: Attempt, response: Response) -> None:
     try:
         if response.body and attempt.ticket.purpose in FOR_THE_SPIDER:
             follow_refresh(attempt, response)
-        return len(response.body)
     except (Again, Failure):
         raise
     except BaseException as error:  # a native parser's panic is no Exception
@@ -173,7 +170,3 @@ def _prepare(attempt: Attempt, response: Response) -> int:
 
 def _ignore(*_: object, **__: object) -> None:
     pass
-
-
-def _nothing_to_prepare() -> int:
-    return 0

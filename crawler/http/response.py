@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -40,6 +40,7 @@ class Response:
     _tree: LexborHTMLParser | None = None
     _selector: Selector | None = None
     _base: str | None = None
+    _resolve: Callable[[str], str] | None = None
 
     def __init__(
         self,
@@ -132,7 +133,9 @@ class Response:
         return self.selector.xpath(query, **variables)
 
     def urljoin(self, link: str) -> str:
-        return urls.resolver(self._base_url(), self.encoding)(link)
+        if self._resolve is None:
+            self._resolve = urls.resolver(self._base_url(), self.encoding)
+        return self._resolve(link)
 
     def follow(
         self, link: Any, callback: Callback | None = None, **options: Unpack[Options]
@@ -171,7 +174,7 @@ class Response:
 
     def release(self) -> None:
         """Free all but the bytes as they came. The rest is made again if it is used again."""
-        self._body = self._text = self._tree = self._selector = None
+        self._body = self._text = self._tree = self._selector = self._resolve = None
 
     def _usable(self, links: Iterable[Any]) -> list[str]:
         hrefs = [link if type(link) is str else _href(link) for link in links]

@@ -65,7 +65,8 @@ class Robots:
             raise kind(rules.failure.cause, rules.failure.detail)
         domain.obey_crawl_delay(rules.delay)
         parser = rules.packed and await self._parser(rules.packed)
-        if parser and not parser.can_fetch(request.url, domain.rule.user_agent):
+        url = request.url.partition("#")[0]  # with a fragment, protego takes its slow way
+        if parser and not parser.can_fetch(url, domain.rule.user_agent):
             if attempt.ticket.depth == 0 and not rules.warned:
                 rules.warned = True
                 logger.warning(

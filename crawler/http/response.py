@@ -18,6 +18,7 @@ from crawler.http.compression import PIECE, Decoder, decompress
 from crawler.http.headers import text as header_text
 from crawler.http.request import Callback, Options, Request
 from crawler.selectors import Selector, SelectorList
+from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import parse_html
 
 
@@ -37,9 +38,10 @@ class Response:
     _body: bytes | None = None
     _encoding: str | None = None
     _text: str | None = None
-    _tree: LexborHTMLParser | None = None
+    _document: HtmlDocument | None = None
     _selector: Selector | None = None
     _base: str | None = None
+    _wanted_xpath = False
     _resolve: Callable[[str], str] | None = None
 
     def __init__(
@@ -111,11 +113,21 @@ class Response:
 
     @property
     def tree(self) -> LexborHTMLParser:
-        if self._tree is None:
+        self.document.lend()
+        return self.document.tree
+
+    @property
+    def document(self) -> HtmlDocument:
+        if self._document is None:
             # The parser reads UTF-8, so most pages need never become a str.
             as_is = self.encoding == "utf-8" and not self.body.startswith(codecs.BOM_UTF8)
-            self._tree = parse_html(self.body if as_is else self.text)
-        return self._tree
+            self._document = HtmlDocument(parse_html(self.body if as_is else self.text))
+        return self._document
+
+    @property
+    def wanted_xpath(self) -> bool:
+        """Whether XPath has run on the page as it came. The answer outlasts `release`."""
+        return self._document.gains_by_early_mirror if self._document else self._wanted_xpath
 
     @property
     def selector(self) -> Selector:
@@ -123,7 +135,7 @@ class Response:
             if not self.is_html and "xml" in self.content_type.lower():
                 self._selector = Selector(self.text, type="xml")
             else:
-                self._selector = Selector.from_tree(self.tree)
+                self._selector = Selector.from_document(self.document)
         return self._selector
 
     def css(self, query: str) -> SelectorList:
@@ -170,11 +182,12 @@ class Response:
         """The page's JSON-LD objects, or only those of one schema.org type."""
         from crawler.http.json_ld import read_json_ld
 
-        return read_json_ld(self.tree, type)
+        return read_json_ld(self.document.tree, type)
 
     def release(self) -> None:
         """Free all but the bytes as they came. The rest is made again if it is used again."""
-        self._body = self._text = self._tree = self._selector = self._resolve = None
+        self._wanted_xpath = self.wanted_xpath
+        self._body = self._text = self._document = self._selector = self._resolve = None
 
     def _usable(self, links: Iterable[Any]) -> list[str]:
         hrefs = [link if type(link) is str else _href(link) for link in links]
@@ -183,7 +196,7 @@ class Response:
     def _base_url(self) -> str:
         if self._base is None:
             base = self.url
-            tags = self.tree.tags("base") if self.is_html else ()
+            tags = self.document.tree.tags("base") if self.is_html else ()
             if tags and (hrefs := [tag.attrs.sget("href") for tag in tags if "href" in tag.attrs]):
                 try:
                     base = urls.parse(urls.resolver(base)(hrefs[0]))

@@ -58,7 +58,7 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
         return
     contents = [
         tag.attributes.get("content")
-        for tag in response.tree.tags("meta")
+        for tag in response.document.tree.tags("meta")
         if tag.attrs.sget("http-equiv").lower() == "refresh"
         and not (tag.parent and tag.parent.tag == "noscript")
     ]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -44,6 +44,7 @@ class Scraper:
     trees: Room
     fetch: Fetch
     item_hashes: Callable[[int], Awaitable[list[int]]]
+    _use_xpath: dict[str, bool] = field(default_factory=dict)  # by callback, on its last page
 
     async def read(self, attempt: Attempt, response: Response) -> None:
         """Decompress and parse a page that no callback is about to get."""
@@ -60,7 +61,9 @@ class Scraper:
         callback = request.callback or (_ignore if response.file else self.spider.default_callback)
         assert callable(callback)
         call = partial(callback, response, **vars(request).get("cb_kwargs", {}))
-        steps = Steps(lambda: len(response.body), partial(_parse, attempt, response))
+        name = getattr(callback, "__name__", "")
+        parse = partial(_parse, attempt, response, self._use_xpath.get(name, False))
+        steps = Steps(lambda: len(response.body), parse)
         harvest, on_loop = await self.new_harvest(attempt.ticket), is_async(callback)
         try:
             if on_loop:
@@ -68,6 +71,7 @@ class Scraper:
             async with self.state:
                 await self._run(call, harvest, steps, response, on_loop)
                 self.recorder.finish(harvest)
+            self._use_xpath[name] = response.wanted_xpath
         finally:
             self.trees.free(attempt)
 
@@ -158,10 +162,12 @@ class Scraper:
         self.recorder.failed_aside(harvest.ticket, request, domain, failure)
 
 
-def _parse(attempt: Attempt, response: Response) -> None:
+def _parse(attempt: Attempt, response: Response, for_xpath: bool = False) -> None:
     try:
         if response.body and attempt.ticket.purpose in FOR_THE_SPIDER:
             follow_refresh(attempt, response)
+            if for_xpath and response.is_html:
+                response.document.mirror_early()
     except (Again, Failure):
         raise
     except BaseException as error:  # a native parser's panic is no Exception

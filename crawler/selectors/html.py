@@ -30,13 +30,28 @@ _BREAKS = {
 
 
 class HtmlDocument:
-    __slots__ = ("_mirror", "_root_id", "_tree", "namespaces")
+    __slots__ = ("_early_mirror", "_is_lent", "_mirror", "_root_id", "namespaces", "tree")
 
     def __init__(self, tree: LexborHTMLParser) -> None:
         self.namespaces: dict[str, str] = {}
-        self._tree = tree
+        self.tree = tree  # only to read; see `lend`
         self._root_id = root.mem_id if (root := tree.root) else 0
         self._mirror: Mirror | None = None
+        self._early_mirror: Mirror | None = None
+        self._is_lent = False
+
+    @property
+    def gains_by_early_mirror(self) -> bool:
+        return self._mirror is not None and not self._is_lent
+
+    def mirror_early(self) -> None:
+        """Make the mirror now, in a parsing thread, for a callback that is likely to want it."""
+        self._early_mirror = _mirror_of(self.tree)
+
+    def lend(self) -> None:
+        """The tree may be changed from here on, and the first XPath must see those changes."""
+        if self._mirror is None:
+            self._early_mirror, self._is_lent = None, True
 
     def css(self, element: Element, query: str) -> Sequence[Any]:
         matches = self._css(element, query)
@@ -77,6 +92,7 @@ class HtmlDocument:
         node = self.as_node(element)
         if node.mem_id == self._root_id:
             raise ValueError("The root element cannot be dropped.")
+        self.lend()
         if self._mirror:
             self._mirror.drop(node)
         before, after = node.prev, node.next
@@ -101,10 +117,14 @@ class HtmlDocument:
 
     def _mirrored(self) -> Mirror:
         if self._mirror is None:
-            from crawler.selectors.mirror import Mirror
-
-            self._mirror = Mirror(self._tree)
+            self._mirror = self._early_mirror or _mirror_of(self.tree)
         return self._mirror
+
+
+def _mirror_of(tree: LexborHTMLParser) -> Mirror:
+    from crawler.selectors.mirror import Mirror  # which loads lxml
+
+    return Mirror(tree)
 
 
 def visible_text(element: LexborNode) -> str:

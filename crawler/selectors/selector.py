@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, SupportsIndex, overload
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import parse_html
@@ -70,9 +70,9 @@ class Selector:
         self._document.namespaces.update(namespaces or {})
 
     @classmethod
-    def from_tree(cls, tree: LexborHTMLParser) -> Selector:
+    def from_document(cls, document: HtmlDocument) -> Selector:
         selector = object.__new__(cls)
-        selector._document, selector._match = HtmlDocument(tree), tree.root
+        selector._document, selector._match = document, document.tree.root
         return selector
 
     @property
@@ -92,6 +92,7 @@ class Selector:
     def node(self) -> LexborNode | None:
         """The selectolax node, for an element of an HTML page."""
         if self.is_element and isinstance(self._document, HtmlDocument):
+            self._document.lend()
             return self._document.as_node(self._match)
         return None
 

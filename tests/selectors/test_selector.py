@@ -11,6 +11,7 @@ from lxml import etree
 
 from crawler import Failure, Response, Selector, SelectorList
 from crawler.selectors import mirror
+from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import MAX_DEPTH, parse_html
 
 FEED = """<?xml version="1.0" encoding="ISO-8859-1"?>
@@ -242,7 +243,9 @@ def test_selectors_cannot_be_stored():
 
 
 def test_invalid_utf_8_is_replaced():
-    page = Selector.from_tree(parse_html(b"<p title='\xff'>caf\xe9<b>\xf0\x9f</b>"))
+    page = Selector.from_document(
+        HtmlDocument(parse_html(b"<p title='\xff'>caf\xe9<b>\xf0\x9f</b>"))
+    )
     assert page.css("p ::text").getall() == page.xpath("//text()").getall() == ["caf�", "�"]
     assert page.css("p").attrib == {"title": "�"}
 

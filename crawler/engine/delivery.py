@@ -33,6 +33,7 @@ class Fetcher:
         ticket = Ticket(request.url, purpose=purpose, request=request, waiter=waiter)
         if parent and parent.host:
             ticket.depth, ticket.referrer = parent.depth + 1, parent.url
+            ticket.awaited_in = parent.domain
         self.scheduler.add(ticket, time.monotonic())
         self.room.awaited += 1
         try:

@@ -12,6 +12,7 @@ from crawler.settings import DomainSettings
 
 NOTHING = -math.inf
 _HEAD_BYTES = 2_000_000
+_SPARE_AWAITED = 32
 
 
 class Domain:
@@ -23,6 +24,7 @@ class Domain:
         self.stored = NOTHING  # no request in the store has a higher priority
         self.tickets = 0  # in memory, wherever they are
         self.parked = 0
+        self.awaiting = 0  # requests that its pages await, and that are still queued
         self.heft = _HEAD_BYTES // 32  # bytes in a stored request, until some have been seen
         self.head_size = 32
         self.doubts: list[tuple[Future[bool], float, bool]] = []
@@ -54,7 +56,13 @@ class Domain:
         if self.health.state is State.CHECKING:
             return -math.inf
         # If the store has something better, wait the moment that it takes to come.
-        return self.head[0][0] if self.head and self.head[0][0] <= -self.stored else None
+        worst = -math.inf if self.is_ahead else -self.stored
+        return self.head[0][0] if self.head and self.head[0][0] <= worst else None
+
+    @property
+    def is_ahead(self) -> bool:
+        """More of its pages would only wait too, and fill the room that other domains need."""
+        return self.awaiting > self.limiter.ceiling + _SPARE_AWAITED
 
     def ready_at(self) -> float:
         if self.health.state is State.GIVEN_UP:
@@ -139,6 +147,8 @@ class Domain:
             return "given up" if self.health.state is State.GIVEN_UP else trouble
         if self.parked:
             return "robots.txt or login"
+        if self.is_ahead:
+            return "awaited requests"
         if not self.head:
             return "retries" if self.tickets > self.limiter.open and self.errors else ""
         reason = self.limiter.held_by(now)

@@ -56,6 +56,10 @@ class Scheduler:
                 attempt = self._start(domain, now) if still_ready else None
                 self.review(domain, now)
                 if attempt:
+                    if page_domain := attempt.ticket.awaited_in:
+                        attempt.ticket.awaited_in = None
+                        page_domain.awaiting -= 1
+                        self.review(page_domain, now)
                     return attempt
         return None
 
@@ -86,6 +90,8 @@ class Scheduler:
         ticket.domain.tickets += 1
         ticket.order = next(self._order)
         self.tickets += 1
+        if ticket.awaited_in:
+            ticket.awaited_in.awaiting += 1
         self.requeue(ticket, now, after)
 
     def requeue(self, ticket: Ticket, now: float, after: float = 0) -> None:

@@ -13,10 +13,10 @@ _LOST = "cause IS NOT NULL AND state = 'lost' AND domain IS NOT NULL"
 def conclude(store: Store) -> None:
     """Give a final state to what an early close left open, and to pages that never came."""
     with store.database.transaction():
-        if closing := store.fact("closing"):
-            _skip_the_rest(store, f"closed early: {closing[0]}")
         if _lose_false_landings(store):
             _recount(store)
+        if closing := store.fact("closing"):
+            _skip_the_rest(store, f"closed early: {closing[0]}")
 
 
 def requeue_lost(store: Store, is_idempotent: Callable[[str], bool] = lambda domain: True) -> int:
@@ -26,6 +26,11 @@ def requeue_lost(store: Store, is_idempotent: Callable[[str], bool] = lambda dom
     """
     run, unpack = store.database.execute, store.database.unpack
     with store.database.transaction():
+        if not store.totals().lost:
+            return 0
+        if rest := store.fact("rest"):  # or they would be fetched too
+            run("UPDATE requests SET state = 'skipped', cause = ? WHERE state = 'queued'", rest)
+            run("DELETE FROM facts WHERE name = 'rest'")
         lost = f"{_LOST} AND id NOT IN (SELECT id FROM {unpack('id BIGINT')} AS kept)"
         kept = pack(list(_sent_once(store, is_idempotent)))
         run(f"DELETE FROM rejects WHERE request IN (SELECT id FROM requests WHERE {lost})", kept)
@@ -56,12 +61,15 @@ def _sent_once(store: Store, is_idempotent: Callable[[str], bool]) -> Iterator[t
 
 
 def _skip_the_rest(store: Store, cause: str) -> None:
-    run = store.database.execute
+    """One fact stands for all the queued rows: there may be millions to rewrite."""
     for worker in store.workers():  # so that nothing is added behind the outputs
         store.dismiss(worker)
-    starts = run("UPDATE requests SET state = 'started' WHERE key = 'start' AND state = 'queued'")
-    skipped = run("UPDATE requests SET state = 'skipped', cause = ? WHERE state = 'queued'", cause)
-    store.count({("skipped", cause): skipped, ("open", ""): -skipped - starts})
+    starts = store.database.execute(
+        "UPDATE requests SET state = 'started' WHERE key = 'start' AND state = 'queued'"
+    )
+    left = store.totals().open
+    store.count({("skipped", cause): left - starts, ("open", ""): -left})
+    store.set_facts({"rest": cause})
 
 
 def _lose_false_landings(store: Store) -> int:

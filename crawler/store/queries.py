@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crawler.http import urls
 from crawler.store.recipes import key_prefix
@@ -65,16 +65,17 @@ def has_started(store: Store) -> bool:
 
 
 def with_cause(store: Store, cause: str, most: int | None = None) -> Iterator[Story]:
+    which = "cause IS NOT NULL AND cause = ?"
+    if cause == store.fact("rest"):
+        which = "(cause = ? OR state = 'queued')"
     last = 0
-    while rows := store.database.select(
-        _COLUMNS,
-        "FROM requests AS r WHERE cause IS NOT NULL AND cause = ? AND id > ? ORDER BY id LIMIT ?",
-        *(cause, last, most or 1000),
+    while stories := _stories(
+        store, f"{which} AND id > ? ORDER BY id LIMIT ?", cause, last, most or 1000
     ):
-        yield from (Story(*row) for row in rows)
+        yield from stories
         if most:
             return
-        last = rows[-1][0]
+        last = stories[-1].id
 
 
 def reject_causes(store: Store) -> list[tuple[str, str, int, str]]:
@@ -101,19 +102,22 @@ def rejected_items(store: Store) -> Iterator[RejectedItem]:
 def stories_of(store: Store, url: str) -> list[Story]:
     """Every request for this URL, whatever its method or session, or that was redirected to it."""
     key = key_prefix(urls.canonical(url))
-    rows = store.database.select(
-        _COLUMNS,
-        "FROM requests AS r WHERE key >= ? AND key < ? ORDER BY id LIMIT 50",
-        key,
-        key + "!",
-    )
-    stories = [Story(*row) for row in rows]
+    stories = _stories(store, "key >= ? AND key < ? ORDER BY id LIMIT 50", key, key + "!")
     return [story(store, each.parent or 0) if each.state == "alias" else each for each in stories]
 
 
 def story(store: Store, request: int) -> Story:
-    return Story(*store.database.select(_COLUMNS, "FROM requests AS r WHERE id = ?", request)[0])
+    return _stories(store, "id = ?", request)[0]
 
 
 def item_count(store: Store, request: int) -> int:
     return int(store.database.select("COUNT(*)", "FROM items WHERE request = ?", request)[0][0])
+
+
+def _stories(store: Store, where: str, *parameters: object) -> list[Story]:
+    rows = store.database.select(_COLUMNS, f"FROM requests AS r WHERE {where}", *parameters)
+    stories, rest = (Story(*row) for row in rows), store.fact("rest")
+    return [
+        replace(each, state="skipped", cause=rest) if rest and each.state == "queued" else each
+        for each in stories
+    ]

@@ -10,6 +10,7 @@ _TABLES = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 -- state: queued -> leased (-> sending, if it must not be sent twice) -> done | skipped | lost.
+-- Once a job that was closed early has the fact 'rest', queued rows are skipped, with that cause.
 -- Two kinds of row are not requests. The one with the key 'start' stands for the spider's start(),
 -- and ends as 'started'. An 'alias' reserves the URL that its parent was redirected to.
 CREATE TABLE requests (

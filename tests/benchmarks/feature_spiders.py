@@ -168,8 +168,19 @@ class Backlog(Pages):
         os.kill(os.getpid(), signal.SIGTERM)
 
     def take(self, response):
-        if self.taken == 100:
-            raise CloseSpider("enough")
-        if not self.is_first_run:
+        if not self.is_first_run and self.taken < 100:
             self.taken += 1
             yield {"url": response.url}
+            if self.taken == 100:
+                self.enough()
+
+    def enough(self):
+        """Both frameworks keep the rest of the queue for another run."""
+        os.kill(os.getpid(), signal.SIGINT)
+
+
+class Abandoned(Backlog):
+    name = "abandoned"
+
+    def enough(self):
+        raise CloseSpider("enough")

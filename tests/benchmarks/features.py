@@ -9,6 +9,7 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -37,6 +38,7 @@ class Feature:
     terminal: bool = False
     cache: bool = False  # the timed run follows one that fills the cache
     job: bool = False  # the timed run follows one that leaves a job unfinished
+    interrupted: bool = False  # the timed run ends with Ctrl-C
     status: bool = False  # it times `crawler status` in place of a crawl
 
 
@@ -59,8 +61,9 @@ FEATURES = {
     "csv": Feature("records", 100_000, "items", format="csv", scrapy=1),
     "sqlite": Feature("records", 100_000, "items", format="sqlite", scrapy=0),
     "parquet": Feature("records", 100_000, "items", format="parquet", scrapy=0),
-    "xlsx": Feature("records", 10_000, "items", format="xlsx", scrapy=0),
-    "resume": Feature("backlog", 100_000, "queued", hundred, scrapy=1, job=True),
+    "xlsx": Feature("records", 100_000, "items", format="xlsx", scrapy=0),
+    "resume": Feature("backlog", 100_000, "queued", hundred, job=True, interrupted=True),
+    "close-early": Feature("abandoned", 100_000, "queued", hundred, job=True),
     "status": Feature("backlog", 100_000, "queued", scrapy=0, library=False, job=True, status=True),
     "cache": Feature("pages", 200, "pages", cache=True),
     "live-view": Feature("pages", 200, "pages", library=False, terminal=True),
@@ -117,7 +120,7 @@ class Bench:
 
 
 def _fault(feature, size, result, output):
-    if result.code:
+    if result.code and not (feature.interrupted and result.code in (130, -signal.SIGINT)):
         return f"exit code {result.code}"
     if feature.status:
         counts = re.findall(r"([\d,]+) (?:done|to go)", result.log)

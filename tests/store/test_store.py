@@ -50,6 +50,25 @@ def test_closing_early_skips_what_is_open_and_shuts_out_late_commits(worker, sto
     assert queries.counts(store)["skipped"] == {"closed early: enough": 3}
 
 
+def test_what_closing_has_skipped_stays_skipped(worker, store):
+    def states():
+        return [each.state for n in "abc" for each in queries.stories_of(store, link(n).url)]
+
+    start(worker, *"abc")
+    lost = pages(lease(worker, 1).values(), "lost", "HTTP 500")
+    lost.closing = ("enough", False)
+    tell(worker, pages=lost)
+    for _ in range(2):  # as after a crash between concluding and finishing
+        conclude(store)
+        assert store.totals() == Totals(lost=1, skipped=2)
+    assert states() == ["lost", "skipped", "skipped"]
+    skipped = [each.url for each in queries.with_cause(store, "closed early: enough")]
+    assert skipped == [link("b").url, link("c").url]
+    assert requeue_lost(store) == 1
+    assert states() == ["queued", "skipped", "skipped"]
+    assert store.totals() == Totals(open=1, skipped=2)
+
+
 def test_many_start_urls_that_land_on_one_page_are_lost_however_long_its_url(worker, store):
     login = f"https://{SHOP}/login?{random.Random(0).randbytes(4000).hex()}"
     start(worker, *range(MANY_LANDINGS + 1))

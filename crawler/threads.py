@@ -78,7 +78,8 @@ class Pool:
             self._finish(future, work)
         elif not future.cancelled():
             self._prepare(job, steps)
-        # Where another job follows, whoever takes that one sees to those who wait.
+        # Those who wait are left to the next job, if there is one. A plain job has no steps to
+        # serve them between, so it does that here.
         while (steps is None or self._inbox.empty()) and self._take_turn(_MOST_WAITING):
             pass
         return True

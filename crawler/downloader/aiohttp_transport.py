@@ -70,6 +70,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
             if self._proxy and url.startswith("http:"):  # no tunnel: the proxy reads this request
                 target = url
                 if login := route.headers.get("Proxy-Authorization"):
+                    lines = [line for line in lines if line[0].lower() != b"proxy-authorization"]
                     lines.append((b"Proxy-Authorization", login.encode()))
             return await _exchange(connection, request, _head(request.method, target, lines))
         except BaseException as error:

@@ -38,7 +38,7 @@ class HeaderBuilder:
             lines |= _lines(attempt.headers)
         if "headers" in vars(request):
             lines |= {name.lower(): (name, value) for name, value in request.headers.raw}
-        if request.body or request.method in ("POST", "PUT", "PATCH"):
+        if request.body or request.method not in ("GET", "HEAD", "OPTIONS", "TRACE"):
             lines[b"content-length"] = (b"Content-Length", b"%d" % len(request.body))
         if attempt.cookies:
             given = lines.get(b"cookie", (b"", b""))[1]

@@ -35,11 +35,14 @@ class Fetcher:
             ticket.depth, ticket.referrer = parent.depth + 1, parent.url
             ticket.awaited_in = parent.domain
         self.scheduler.add(ticket, time.monotonic())
+        self.scheduler.start_awaiting(ticket)
         self.room.awaited += 1
         try:
             return await waiter
         finally:
             self.room.awaited -= 1
+            self.scheduler.stop_awaiting(ticket, time.monotonic())
+            ticket.awaited_in = None  # a page that has given up leaves its ticket in the queue
 
 
 @dataclass

@@ -109,6 +109,7 @@ class Visits:
             self._end(ticket, refusal)
             scheduler.remove(ticket, now)
             return
+        scheduler.start_awaiting(ticket)
         ticket.not_before = time.time() + again.after
         domain = scheduler.settings.domain_of(ticket.host)
         stays = domain == ticket.domain.name

@@ -118,6 +118,7 @@ class Response:
 
     @property
     def document(self) -> HtmlDocument:
+        """For the framework, which only reads it. Spiders use `tree`."""
         if self._document is None:
             # The parser reads UTF-8, so most pages need never become a str.
             as_is = self.encoding == "utf-8" and not self.body.startswith(codecs.BOM_UTF8)
@@ -126,7 +127,7 @@ class Response:
 
     @property
     def wanted_xpath(self) -> bool:
-        """Whether XPath has run on the page as it came. The answer outlasts `release`."""
+        """For the framework: whether XPath ran on the page as it came. It outlasts `release`."""
         return self._document.gains_by_early_mirror if self._document else self._wanted_xpath
 
     @property

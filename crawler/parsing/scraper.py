@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from crawler import usercode
 from crawler.errors import Failure, Retry
@@ -25,6 +25,8 @@ from crawler.spiders.base import Spider
 from crawler.store.ledger import Ledger
 from crawler.threads import Pool, Steps
 from crawler.usercode import is_async
+
+T = TypeVar("T")
 
 _COMPRESSION = 6  # the usual ratio for HTML
 _TREE_TO_BODY = 8  # a parsed page takes about this many times its size
@@ -50,7 +52,7 @@ class Scraper:
         """Decompress and parse a page that no callback is about to get."""
 
         def read() -> None:
-            _parse(attempt, response)
+            _on_page(_parse, attempt, response)
             if attempt.ticket.id:  # it has yet to wait for its turn, and a tree is large
                 response.release()
 
@@ -62,8 +64,8 @@ class Scraper:
         assert callable(callback)
         call = partial(callback, response, **vars(request).get("cb_kwargs", {}))
         name = getattr(callback, "__name__", "")
-        parse = partial(_parse, attempt, response, self._use_xpath.get(name, False))
-        steps = Steps(lambda: len(response.body), parse)
+        parse = partial(_on_page, _parse, attempt, response, self._use_xpath.get(name, False))
+        steps = Steps(partial(_on_page, _unpack, response), parse)
         harvest, on_loop = await self.new_harvest(attempt.ticket), is_async(callback)
         try:
             if on_loop:
@@ -162,16 +164,25 @@ class Scraper:
         self.recorder.failed_aside(harvest.ticket, request, domain, failure)
 
 
-def _parse(attempt: Attempt, response: Response, for_xpath: bool = False) -> None:
+def _on_page(step: Callable[..., T], *arguments: Any) -> T:
+    """Whatever goes wrong in a step costs only that page."""
     try:
-        if response.body and attempt.ticket.purpose in FOR_THE_SPIDER:
-            follow_refresh(attempt, response)
-            if for_xpath and response.is_html:
-                response.document.mirror_early()
+        return step(*arguments)
     except (Again, Failure):
         raise
     except BaseException as error:  # a native parser's panic is no Exception
         raise Failure("the page cannot be parsed", usercode.one_line(error)) from error
+
+
+def _unpack(response: Response) -> int:
+    return len(response.body)
+
+
+def _parse(attempt: Attempt, response: Response, for_xpath: bool = False) -> None:
+    if response.body and attempt.ticket.purpose in FOR_THE_SPIDER:
+        follow_refresh(attempt, response)
+        if for_xpath and response.is_html:
+            response.document.mirror_early()
 
 
 def _ignore(*_: object, **__: object) -> None:

@@ -24,7 +24,7 @@ class Domain:
         self.stored = NOTHING  # no request in the store has a higher priority
         self.tickets = 0  # in memory, wherever they are
         self.parked = 0
-        self.awaiting = 0  # requests that its pages await, and that are still queued
+        self.awaiting: set[Ticket] = set()  # what its pages await, and is not on its way
         self.heft = _HEAD_BYTES // 32  # bytes in a stored request, until some have been seen
         self.head_size = 32
         self.doubts: list[tuple[Future[bool], float, bool]] = []
@@ -62,7 +62,7 @@ class Domain:
     @property
     def is_ahead(self) -> bool:
         """More of its pages would only wait too, and fill the room that other domains need."""
-        return self.awaiting > self.limiter.ceiling + _SPARE_AWAITED
+        return len(self.awaiting) > self.limiter.ceiling + _SPARE_AWAITED
 
     def ready_at(self) -> float:
         if self.health.state is State.GIVEN_UP:

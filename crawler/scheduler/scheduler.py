@@ -56,10 +56,8 @@ class Scheduler:
                 attempt = self._start(domain, now) if still_ready else None
                 self.review(domain, now)
                 if attempt:
-                    if page_domain := attempt.ticket.awaited_in:
-                        attempt.ticket.awaited_in = None
-                        page_domain.awaiting -= 1
-                        self.review(page_domain, now)
+                    if attempt.ticket.awaited_in:
+                        self.stop_awaiting(attempt.ticket, now)
                     return attempt
         return None
 
@@ -90,8 +88,6 @@ class Scheduler:
         ticket.domain.tickets += 1
         ticket.order = next(self._order)
         self.tickets += 1
-        if ticket.awaited_in:
-            ticket.awaited_in.awaiting += 1
         self.requeue(ticket, now, after)
 
     def requeue(self, ticket: Ticket, now: float, after: float = 0) -> None:
@@ -108,6 +104,16 @@ class Scheduler:
         domain.tickets -= 1
         self.tickets -= 1
         if not domain.tickets:
+            self.review(domain, now)
+
+    def start_awaiting(self, ticket: Ticket) -> None:
+        """A page waits for this request, which is not on its way."""
+        if ticket.awaited_in:
+            ticket.awaited_in.awaiting.add(ticket)
+
+    def stop_awaiting(self, ticket: Ticket, now: float) -> None:
+        if (domain := ticket.awaited_in) and ticket in domain.awaiting:
+            domain.awaiting.remove(ticket)
             self.review(domain, now)
 
     def review(self, domain: Domain, now: float) -> None:

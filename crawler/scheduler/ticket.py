@@ -54,7 +54,7 @@ class Ticket:
     purpose: Purpose = Purpose.PAGE
     request: Request | None = None  # in place of a recipe, where the request is not stored
     waiter: Future[Any] | None = None
-    awaited_in: Domain | None = None  # that of the page which waits, until this is first sent
+    awaited_in: Domain | None = None  # that of the page which waits for this
     refused_at: float = -math.inf
     logins: int = 0
     order: int = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
@@ -46,7 +47,9 @@ class HtmlDocument:
 
     def mirror_early(self) -> None:
         """Make the mirror now, in a parsing thread, for a callback that is likely to want it."""
-        self._early_mirror = _mirror_of(self.tree)
+        if self._mirror is None and not self._is_lent:  # a middleware may have been here
+            with suppress(Exception):  # if it is wanted after all, the error comes again
+                self._early_mirror = _mirror_of(self.tree)
 
     def lend(self) -> None:
         """The tree may be changed from here on, and the first XPath must see those changes."""

@@ -127,3 +127,8 @@ def test_no_password_is_logged_or_stored(servers, project):
     assert project.values() == [A] * 3
     assert "is rested" in log
     assert PASSWORD.encode() not in log.encode() + stored_bytes(project)
+
+
+def test_the_proxys_own_password_replaces_a_header_of_that_name(servers, through):
+    site, header = servers.nginx(MIRROR, tls=False), {"Proxy-Authorization": "Basic b2xk"}
+    assert through(servers.proxy("http"), site, headers=header).values() == [A]

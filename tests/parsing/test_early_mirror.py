@@ -4,6 +4,7 @@ import pytest
 
 from crawler import Spider
 from crawler.selectors.html import HtmlDocument
+from crawler.testing import fake_response
 
 PAGE = "<p>kept</p><p class=ad>advert</p>"
 
@@ -56,3 +57,11 @@ def test_a_mirror_is_made_early_only_while_the_callback_uses_xpath(crawl, serve,
         [2, ""],
         [2, ""],
     ]
+
+
+def test_a_tree_that_was_lent_before_gets_no_early_mirror():
+    response = fake_response(PAGE)
+    tree = response.tree
+    response.document.mirror_early()
+    tree.css_first(".ad").decompose()
+    assert texts(response) == {"p": "kept"}

@@ -168,11 +168,11 @@ class Backlog(Pages):
         os.kill(os.getpid(), signal.SIGTERM)
 
     def take(self, response):
-        if not self.is_first_run and self.taken < 100:
-            self.taken += 1
+        self.taken += not self.is_first_run
+        if 0 < self.taken <= 100:
             yield {"url": response.url}
-            if self.taken == 100:
-                self.enough()
+        elif self.taken == 200:  # later, since a stop may cut off the pages just before it
+            self.enough()
 
     def enough(self):
         """Both frameworks keep the rest of the queue for another run."""

@@ -19,7 +19,7 @@ def conclude(store: Store) -> None:
             _skip_the_rest(store, f"closed early: {closing[0]}")
 
 
-def requeue_lost(store: Store, is_idempotent: Callable[[str], bool] = lambda domain: True) -> int:
+def requeue_lost(store: Store, is_idempotent: Callable[[str], bool]) -> int:
     """Queue lost requests again, from their first URLs.
 
     One that must not be sent twice stays lost, unless its domain `is_idempotent`.

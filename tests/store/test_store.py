@@ -64,7 +64,7 @@ def test_what_closing_has_skipped_stays_skipped(worker, store):
     assert states() == ["lost", "skipped", "skipped"]
     skipped = [each.url for each in queries.with_cause(store, "closed early: enough")]
     assert skipped == [link("b").url, link("c").url]
-    assert requeue_lost(store) == 1
+    assert requeue_lost(store, lambda domain: False) == 1
     assert states() == ["queued", "skipped", "skipped"]
     assert store.totals() == Totals(open=1, skipped=2)
 
@@ -94,7 +94,7 @@ def test_a_retry_opens_the_job_again_and_running_workers_hear_of_it(worker, stor
     tell(worker, pages=pages(held.values(), "lost", "HTTP 500"))
     store.finish()
     assert store.fact("finished")
-    assert requeue_lost(store) == 1
+    assert requeue_lost(store, lambda domain: False) == 1
     store.finish()
     assert not store.fact("finished")
     assert tell(worker).notes == [("work", SHOP, "0")]

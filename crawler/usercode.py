@@ -17,6 +17,7 @@ _LIBRARIES = (
     str(Path(__file__).parent) + "/",
     *(sysconfig.get_path(name) + "/" for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
+    "<string>",  # methods that dataclasses and namedtuple generate
 )
 
 

@@ -23,7 +23,7 @@ from crawler.runner.crawl import Crawl
 from crawler.runner.plan import Plan, name_of
 from crawler.runner.preparation import Prepared
 from crawler.runner.project import find_root
-from crawler.runner.reader import Items
+from crawler.runner.reader import ItemStream
 from crawler.settings import load_settings
 from crawler.spiders.base import Spider
 
@@ -35,7 +35,7 @@ _starting = threading.Lock()
 _last_start: dict[str, int] = {}
 
 
-class Options(TypedDict, total=False):
+class CrawlOptions(TypedDict, total=False):
     args: Mapping[str, Any]  # as -a
     settings: Mapping[str, Any]  # as in settings.toml, and over it
     output: _Path | Sequence[_Path]  # as -o
@@ -44,20 +44,20 @@ class Options(TypedDict, total=False):
     cache: bool
 
 
-def run(spider: type[Spider], **options: Unpack[Options]) -> Report:
+def run(spider: type[Spider], **options: Unpack[CrawlOptions]) -> Report:
     """Crawl to the end. The items go to `output`, or else to the outputs in the settings."""
     with planned(spider, options) as plan:
         return run_blocking(execute(plan))
 
 
-def crawl(spider: type[Spider], **options: Unpack[Options]) -> Items:
+def crawl(spider: type[Spider], **options: Unpack[CrawlOptions]) -> ItemStream:
     """For `async for`: the items, in their JSON form. Leaving the loop stops the crawl."""
-    return Items(planned(spider, {"output": [], **options}), _loudly)
+    return ItemStream(planned(spider, {"output": [], **options}), _loudly)
 
 
 @contextlib.contextmanager
-def planned(spider: type[Spider], options: Options) -> Iterator[Plan]:
-    if unknown := options.keys() - Options.__annotations__.keys():
+def planned(spider: type[Spider], options: CrawlOptions) -> Iterator[Plan]:
+    if unknown := options.keys() - CrawlOptions.__annotations__.keys():
         raise TypeError(
             f"There is no option {unknown.pop()!r}. The spider's own go in args={{...}}."
         )

@@ -10,12 +10,12 @@ import httpx
 
 from crawler import library
 from crawler.http import urls
-from crawler.http.request import Options, Request
+from crawler.http.request import Request, RequestOptions
 from crawler.http.response import Response
 from crawler.reporting.report import Report
 from crawler.runner.plan import Plan
 from crawler.runner.project import find_root
-from crawler.runner.reader import Items
+from crawler.runner.reader import ItemStream
 from crawler.runner.spider import create_spider
 from crawler.settings import load_settings
 from crawler.spiders.base import Spider
@@ -38,7 +38,7 @@ class Result:
 
 
 def fake_response(
-    page: Content, url: str = "https://example.com/", **options: Unpack[Options]
+    page: Content, url: str = "https://example.com/", **options: Unpack[RequestOptions]
 ) -> Response:
     """A response from markup, a saved file or an answer. The options are those of its request."""
     answer, request = _answer(page), Request(url, **options)
@@ -64,7 +64,7 @@ def run_callback(
 
 
 def run_spider(
-    spider: type[Spider], pages: Mapping[str, Page], **options: Unpack[library.Options]
+    spider: type[Spider], pages: Mapping[str, Page], **options: Unpack[library.CrawlOptions]
 ) -> Result:
     """A whole crawl, pipelines included, of these pages by URL. Any other URL is a 404."""
     known = {urls.canonical(urls.parse(url)): page for url, page in pages.items()}
@@ -85,7 +85,7 @@ def run_spider(
             yield plan
 
     async def collect() -> Result:
-        items = Items(offline(), on_end=lambda _: None)
+        items = ItemStream(offline(), on_end=lambda _: None)
         return Result([item async for item in items], [], items.report)
 
     return library.run_blocking(collect())

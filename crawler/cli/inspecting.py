@@ -35,7 +35,7 @@ _COLUMNS = ("state", "cause", "url", "referrer", "detail", "item")
 
 
 @dataclass
-class Found:
+class OpenedJob:
     spider: str
     job: Job
     settings: Settings
@@ -50,7 +50,9 @@ class Found:
 
 
 @contextlib.contextmanager
-def opened(name: str, args: Sequence[str], job: str | None, store: str | None) -> Iterator[Found]:
+def opened(
+    name: str, args: Sequence[str], job: str | None, store: str | None
+) -> Iterator[OpenedJob]:
     """A job can be read where its spider is broken or absent, as on another machine."""
     root, custom, missing = find_root(), None, None
     try:
@@ -63,10 +65,10 @@ def opened(name: str, args: Sequence[str], job: str | None, store: str | None) -
     except UsageError as error:
         raise (missing if missing and not store else error) from None
     with found.held:
-        yield Found(name, found, load_settings(root, custom))
+        yield OpenedJob(name, found, load_settings(root, custom))
 
 
-def status(found: Found, name: str, report_file: Path | None) -> None:
+def status(found: OpenedJob, name: str, report_file: Path | None) -> None:
     if report_file:
         files.check(report_file)
     report = found.report()
@@ -79,7 +81,7 @@ def status(found: Found, name: str, report_file: Path | None) -> None:
         files.write(report, report_file, name)
 
 
-def failures(found: Found, form: str) -> None:
+def failures(found: OpenedJob, form: str) -> None:
     rows = (dict(zip(_COLUMNS, row, strict=True)) for row in _all_failures(found))
     if form == "csv":
         writer = csv.writer(sys.stdout)
@@ -94,7 +96,7 @@ def failures(found: Found, form: str) -> None:
         _print_failures(found)
 
 
-def why(found: Found, url: str) -> None:
+def why(found: OpenedJob, url: str) -> None:
     store, url = found.job.store, planning.url_as_typed(url)
     stories = queries.stories_of(store, url)
     if not stories:
@@ -123,7 +125,7 @@ def why(found: Found, url: str) -> None:
             found.say("  and so on")
 
 
-def export(found: Found, targets: Sequence[Target] | None) -> None:
+def export(found: OpenedJob, targets: Sequence[Target] | None) -> None:
     store = found.job.store
     named = writing.named(targets or [Target("-")], found.spider, store.fact("started"))
     if not store.fact("finished"):
@@ -147,7 +149,7 @@ def export(found: Found, targets: Sequence[Target] | None) -> None:
     raise typer.Exit(0 if asyncio.run(write()) else 1)
 
 
-def _all_failures(found: Found) -> Iterator[list[str]]:
+def _all_failures(found: OpenedJob) -> Iterator[list[str]]:
     store, redact = found.job.store, found.settings.redact
     for problem in found.report().problems:
         if not problem.state.endswith("item"):
@@ -168,7 +170,7 @@ def _referrer(story: queries.Story) -> str:
     return "" if story.referrer in (None, START_URL) else str(story.referrer)
 
 
-def _print_failures(found: Found) -> None:
+def _print_failures(found: OpenedJob) -> None:
     problems = distinct(found.report().problems)
     for problem in problems:
         found.say(f"{problem.count:,} × {problem.state}: {problem.cause}")

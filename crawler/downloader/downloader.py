@@ -59,7 +59,7 @@ class Downloader:
         url.username = url.password = url.hash = ""
         # Under the deadline, so that a connection that never opened is known as such.
         connect = rule.timeout * 0.9
-        connect = connect if attempt.domain.health.answered else min(connect, FIRST_CONNECT)
+        connect = connect if attempt.domain.breaker.has_responded else min(connect, FIRST_CONNECT)
         try:
             outgoing = _Outgoing(request.method, url.href, lines, request.body, connect)
             async with asyncio.timeout(rule.timeout) as deadline:

@@ -168,10 +168,10 @@ class Courier:
     def _add_asks(self, changes: Changes) -> None:
         active = self.scheduler.domains
         for name in self._sharing - active.keys():
-            changes.asks[name] = None
+            changes.share_requests[name] = None
             if domain := self.scheduler.find(name):
                 domain.set_share(0)
-        changes.asks |= {name: domain.ask() for name, domain in active.items()}
+        changes.share_requests |= {name: domain.ask() for name, domain in active.items()}
         self._sharing = set(active)
 
     def _apply(self, news: News, changes: Changes, now: float) -> None:

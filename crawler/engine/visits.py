@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from crawler.errors import CloseSpider, Failure, Retry, Skipped
 from crawler.http import urls
 from crawler.http.request import Request
-from crawler.limits.limiter import Outcome
+from crawler.limits.limiter import Signal
 from crawler.middleware import Next
 from crawler.middleware.retries import Retries
 from crawler.parsing.intake import OFF_SITE
@@ -49,7 +49,7 @@ class Visits:
         finally:
             self.room.free(attempt)
             if attempt.has_slot:
-                self.scheduler.release(attempt, time.monotonic(), Outcome.UNSENT)
+                self.scheduler.release(attempt, time.monotonic(), Signal.UNSENT)
 
     async def _visit(self, attempt: Attempt) -> None:
         ticket = attempt.ticket

@@ -12,7 +12,7 @@ from w3lib.encoding import resolve_encoding
 
 from crawler.http import form_controls, form_encoding
 from crawler.http.form_encoding import MULTIPART, PLAIN, URLENCODED, Field, Files, FormData
-from crawler.http.request import Callback, Options, Request
+from crawler.http.request import Callback, Request, RequestOptions
 from crawler.http.response import Response, inherited_options
 
 
@@ -28,7 +28,7 @@ class FormRequest(Request):
         files: Files | None = None,
         enctype: str | None = None,
         encoding: str = "utf-8",
-        **options: Unpack[Options],
+        **options: Unpack[RequestOptions],
     ) -> None:
         super().__init__(url, callback, **options)
         if formdata is None and not files:
@@ -118,7 +118,7 @@ class JsonRequest(Request):
         *,
         data: Any = None,
         dumps_kwargs: Mapping[str, Any] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[RequestOptions],
     ) -> None:
         if data is not None:
             if options.get("body") is not None:

@@ -57,7 +57,7 @@ class Render:
     media: bool = False
 
 
-class Options(TypedDict, total=False):
+class RequestOptions(TypedDict, total=False):
     """The keyword arguments of a request."""
 
     method: str
@@ -94,7 +94,9 @@ class Request:
     render: bool | Render | None = None
     save_to: str | None = None
 
-    def __init__(self, url: str, callback: Callback | None = None, **options: Unpack[Options]):
+    def __init__(
+        self, url: str, callback: Callback | None = None, **options: Unpack[RequestOptions]
+    ):
         self.url = urls.parse(url)
         if callback is not None:
             self.callback = callback

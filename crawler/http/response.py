@@ -16,7 +16,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 from crawler.http import urls
 from crawler.http.compression import PIECE, Decoder, decompress
 from crawler.http.headers import text as header_text
-from crawler.http.request import Callback, Options, Request
+from crawler.http.request import Callback, Request, RequestOptions
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import parse_html
@@ -151,7 +151,7 @@ class Response:
         return self._resolve(link)
 
     def follow(
-        self, link: Any, callback: Callback | None = None, **options: Unpack[Options]
+        self, link: Any, callback: Callback | None = None, **options: Unpack[RequestOptions]
     ) -> Request:
         """A request for a link: a relative URL, an `<a>` selector or a `Link`."""
         href = _href(link)
@@ -166,7 +166,7 @@ class Response:
         *,
         css: str | None = None,
         xpath: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[RequestOptions],
     ) -> Iterator[Request]:
         """Requests for many links. What a browser could not fetch (mailto:, ...) is left out."""
         if [urls, css, xpath].count(None) != 2 or isinstance(urls, str):
@@ -207,7 +207,7 @@ class Response:
         return self._base
 
 
-def inherited_options(response: Response) -> Options:
+def inherited_options(response: Response) -> RequestOptions:
     """What a request takes over from the page that it was found on: a session keeps its proxy."""
     request = response.request
     return {"session": request.session, "proxy": request.proxy} if request.session else {}

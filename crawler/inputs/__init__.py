@@ -1,5 +1,5 @@
 """Lists of URLs, as people save them."""
 
-from crawler.inputs.url_list import BadLine, Row, UrlList
+from crawler.inputs.url_list import BadLine, UrlList, UrlRow
 
-__all__ = ["BadLine", "Row", "UrlList"]
+__all__ = ["BadLine", "UrlList", "UrlRow"]

@@ -20,7 +20,7 @@ REMARKS = ("#", "```")  # A list that is pasted from a chat brings its code fenc
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class UrlRow:
     line: int
     url: str
     fields: dict[str, str]
@@ -55,7 +55,7 @@ class UrlList:
         header = self._layout.header
         self._names = _field_names(header.cells if header else [])
 
-    def __iter__(self) -> Iterator[Row | BadLine]:
+    def __iter__(self) -> Iterator[UrlRow | BadLine]:
         with self._opened:
             for record in self._records:
                 if self._layout.is_heading(record):
@@ -66,7 +66,7 @@ class UrlList:
                     if not record.text.startswith(REMARKS):
                         yield BadLine(record.line, record.text, str(error))
 
-    def _row(self, record: Record) -> Row:
+    def _row(self, record: Record) -> UrlRow:
         column, names = self._layout.column, self._names
         if record.flaw:
             raise ValueError(record.flaw)
@@ -79,7 +79,7 @@ class UrlList:
             name = names[index] if index < len(names) else ""
             if index != column and (name or record.cell(index)):
                 fields[name or str(index + 1)] = record.cell(index)
-        return Row(record.line, url, fields)
+        return UrlRow(record.line, url, fields)
 
 
 def _open(path: str) -> BufferedReader:

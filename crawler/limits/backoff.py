@@ -7,5 +7,5 @@ LONGEST_WAIT = 30.0
 
 
 def backoff(failures: int) -> float:
-    """Doubles with each failure. The jitter keeps requests that failed together apart."""
+    """Seconds that double with each failure. Jitter parts requests that failed together."""
     return min(LONGEST_WAIT, FIRST_WAIT * 2.0 ** min(failures - 1, 16)) * random.uniform(0.75, 1.25)

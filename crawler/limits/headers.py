@@ -46,7 +46,7 @@ def is_refusal(status: int, headers: httpx.Headers) -> bool:
 
 
 def read_quota(headers: httpx.Headers, wall_now: float) -> Quota | None:
-    """The quota that runs out first, of all that the answer names."""
+    """The quota that runs out first, of all that the response names."""
     if b"limit" not in names(headers):
         return None
     quotas = []
@@ -82,7 +82,7 @@ def _reset(value: str, headers: httpx.Headers, wall_now: float) -> float | None:
 
 
 def _seconds_until(moment: float, headers: httpx.Headers, wall_now: float) -> float:
-    """Measured on the site's clock where it shows one, since ours may differ."""
+    """The time left, on the site's clock where it shows one, since ours may differ."""
     site_now = _date(headers.get("date", ""))
     return max(0.0, moment - (wall_now if site_now is None else site_now))
 

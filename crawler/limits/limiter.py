@@ -1,7 +1,7 @@
 """When a domain's next request may start.
 
 The user's limits are ceilings. Below them the tightest of three decides: what the site refuses
-(refusals.py), what slows it down (strain.py) and what it announces (allowance.py).
+(refusals.py), what slows it down (latency.py) and what it announces (quota.py).
 """
 
 from __future__ import annotations
@@ -9,28 +9,27 @@ from __future__ import annotations
 import math
 from enum import Enum, auto
 
-from crawler.limits.allowance import Allowance
 from crawler.limits.headers import Quota
-from crawler.limits.pace import TIMER_SLACK, Pace
-from crawler.limits.refusals import Refusals
-from crawler.limits.search import FIRST_LEVEL
-from crawler.limits.strain import Strain
+from crawler.limits.latency import LatencyController
+from crawler.limits.pace import TIMER_SLACK, Pacer
+from crawler.limits.quota import QuotaTracker
+from crawler.limits.refusals import RefusalController
+from crawler.limits.window import INITIAL_SIZE
 
 LEAST_LATENCY = 0.0001  # a coarse clock can make it 0
 MOST_LAG = 0.05  # that the site's pace makes up for
 LATENCY_MEMORY = 100  # pages
 
 
-class Outcome(Enum):
+class Signal(Enum):
+    """What a finished request says about the load on the site."""
+
     OK = auto()  # a page came
-    REFUSED = auto()  # 429, or 503 with Retry-After
-    UNAVAILABLE = auto()  # a bare 503
+    REFUSED = auto()  # the site asks us to slow down
+    UNAVAILABLE = auto()  # a 503 that may or may not be a refusal
     TIMEOUT = auto()
     OTHER = auto()  # says nothing about load: a 404, a redirect, a dropped connection, a long file
     UNSENT = auto()  # the slot was taken but nothing went out
-
-
-OK, REFUSED, UNAVAILABLE, TIMEOUT, OTHER, UNSENT = Outcome  # globals are quicker to look up
 
 
 class Limiter:
@@ -44,8 +43,9 @@ class Limiter:
         self.paused_until = 0.0
         self.latency = 0.0
         self._pages = 0
-        self._users_pace, self._sites_pace = Pace(), Pace()
-        self._refusals, self._strain, self._allowance = Refusals(), Strain(), Allowance()
+        self._users_pace, self._sites_pace = Pacer(), Pacer()
+        self._refusals, self._quota = RefusalController(), QuotaTracker()
+        self._latency_controller = LatencyController()
         self._paused_by = ""
         self._slots, self._gap, self._lag = math.inf, 0.0, 0.0
         self._settle()
@@ -55,12 +55,16 @@ class Limiter:
         """The window that was learnt, at most the ceiling."""
         if not self.adaptive:
             return self.ceiling
-        return min(self.ceiling, self._refusals.search.window(self.latency), self._strain.window)
+        return min(
+            self.ceiling,
+            self._refusals.window.open_requests(self.latency),
+            self._latency_controller.limit,
+        )
 
     @property
     def refusing(self) -> bool:
         """Whether bare 503s count as refusals just now."""
-        return self._refusals.strays.refusing
+        return self._refusals.classifier.refusing
 
     def ready_at(self) -> float:
         """The earliest time of the next start; infinite while all slots are taken."""
@@ -71,8 +75,8 @@ class Limiter:
             ready = max(ready, self._users_pace.last + self.interval)
         if self._gap:
             ready = max(ready, self._sites_pace.last + self._gap)
-        if self.open >= self._allowance.remaining:
-            ready = max(ready, self._allowance.reset_at)
+        if self.open >= self._quota.remaining:
+            ready = max(ready, self._quota.reset_at)
         return ready
 
     def start(self, now: float) -> None:
@@ -81,78 +85,78 @@ class Limiter:
         if self.adaptive:
             if self._gap:
                 self._sites_pace.start(now, self._gap, TIMER_SLACK + min(self._lag, MOST_LAG))
-            self._strain.start(now, self.open)
-            search = self._refusals.search
-            if self.open > search.peak:
-                search.peak, search.peak_at = self.open, now
+            self._latency_controller.start(now, self.open)
+            window = self._refusals.window
+            if self.open > window.peak:
+                window.peak, window.peak_at = self.open, now
 
     def finish(
         self,
         now: float,
         sent: float,
-        outcome: Outcome,
+        signal: Signal,
         *,
         wait: float | None = None,
         lag: float = 0.0,
     ) -> None:
-        """`wait` is the answer's Retry-After, and `lag` how late our event loop is running."""
+        """Free a slot. `wait` is the Retry-After, and `lag` how late our event loop is running."""
         self.open -= 1
         if wait:
             self._pause(now + wait, "the site's Retry-After")
-        if outcome is OK:
+        if signal is Signal.OK:
             if self._pages < LATENCY_MEMORY:
                 self._pages += 1
             self.latency += ((now - sent or LEAST_LATENCY) - self.latency) / self._pages
-        elif outcome is UNSENT:
+        elif signal is Signal.UNSENT:
             self._users_pace.take_back(sent)
             self._sites_pace.take_back(sent)
         if not self.adaptive:
             return
         self._lag = lag
-        self._strain.finish(now, sent, outcome is OK or outcome is TIMEOUT, lag)
-        if outcome is OK:
+        self._latency_controller.finish(
+            now, sent, signal is Signal.OK or signal is Signal.TIMEOUT, lag
+        )
+        if signal is Signal.OK:
             self._served(now, sent)
-        elif outcome is REFUSED:
+        elif signal is Signal.REFUSED:
             self._refused(now, sent, wait or 0.0)
-        elif outcome is UNAVAILABLE:
+        elif signal is Signal.UNAVAILABLE:
             self._refused(now, sent, None)
-        elif outcome is OTHER and not self._refusals.search.refused_level and self._has_room():
-            self._refusals.search.grow(now - sent)  # or a crawl of files would never speed up
+        elif signal is Signal.OTHER and not self._refusals.window.refused_size and self._may_grow():
+            self._refusals.window.grow(now - sent)  # or a crawl of files would never speed up
         self._settle()
 
     def refused(self, now: float, sent: float) -> None:
-        """A page that was finished as OK has turned out to be a captcha."""
+        """Count a request that has finished as a refusal after all, as for a captcha."""
         if not self.adaptive:
             return
-        search = self._refusals.search
-        if sent > search.cut_at and search.pages:
-            search.pages -= 1
+        window = self._refusals.window
+        if sent > window.cut_at and window.pages:
+            window.pages -= 1
         self._refused(now, sent, 0.0)
         self._settle()
 
     def quota(self, now: float, quota: Quota) -> None:
-        self._allowance.update(now, quota)
-        if not self._allowance.remaining:
-            self._pause(self._allowance.reset_at, "the site's quota")
+        self._quota.update(now, quota)
+        if not self._quota.remaining:
+            self._pause(self._quota.reset_at, "the site's quota")
         self._settle()
 
     def pause(self, until: float) -> None:
         self._pause(until, "")
 
     def halve(self) -> None:
-        """After a likely block: halve the limit that the crawl returns to."""
+        """Halve the limit that the crawl returns to after a likely block."""
         if self.adaptive:
-            self._refusals.search.halve(self._in_use(), self.latency)
+            self._refusals.window.halve(self._in_use(), self.latency)
             self._settle()
 
     def held_by(self, now: float) -> str:
         """What keeps the domain from going faster, for the live view."""
         if now < self.paused_until:
             return self._paused_by
-        allowance = self._allowance
-        if self.open >= allowance.whole or (
-            self.open >= allowance.remaining and now < allowance.reset_at
-        ):
+        quota = self._quota
+        if self.open >= quota.whole or (self.open >= quota.remaining and now < quota.reset_at):
             return "the site's quota"
         if self.open >= self.ceiling:
             return "your limit"
@@ -160,62 +164,66 @@ class Limiter:
             return "your rate"
         if self.limit >= self.ceiling:
             return ""
-        if self.limit == self._strain.window:
+        if self.limit == self._latency_controller.limit:
             return "the site's latency"
-        if self._refusals.search.refused_level:
+        if self._refusals.window.refused_size:
             return "the site's 429s"
         return "ramping up" if self.ready_at() > now else ""
 
     def learnt(self) -> dict[str, float]:
         """What a resumed crawl should know, for `restore`."""
-        search, strained = self._refusals.search, self._strain.learnt()
-        if not (search.refused_level or strained):
+        window, slowed = self._refusals.window, self._latency_controller.learnt()
+        if not (window.refused_size or slowed):
             return {}
-        return search.learnt() | strained | {"latency": self.latency}
+        return window.learnt() | slowed | {"latency": self.latency}
 
     def restore(self, learnt: dict[str, float]) -> None:
         if learnt and self.adaptive:
             self.latency = learnt["latency"]
             self._pages = LATENCY_MEMORY // 10 if self.latency else 0
-            self._refusals.search.restore(learnt)
-            self._strain.restore(learnt)
+            self._refusals.window.restore(learnt)
+            self._latency_controller.restore(learnt)
             self._settle()
 
     def _served(self, now: float, sent: float) -> None:
-        search, strain = self._refusals.search, self._strain
-        if not search.by_rate:
-            search.round_trip = self.latency
-        if sent > search.cut_at:
+        window, controller = self._refusals.window, self._latency_controller
+        if not window.by_rate:
+            window.round_trip = self.latency
+        if sent > window.cut_at:
             self._refusals.served()
-            if self._has_room() and now - sent < 1.5 * strain.too_slow:
-                search.grow(self.latency)
+            if self._may_grow() and now - sent < 1.5 * controller.too_slow:
+                window.grow(self.latency)
 
-    def _has_room(self) -> bool:
-        """Growth that goes unused is untested, and would later be let loose all at once."""
-        search = self._refusals.search
-        window = search.window(self.latency)
+    def _may_grow(self) -> bool:
+        """Whether enough of the window is in use for it to grow.
+
+        Growth that goes unused is untested, and would later be let loose all at once.
+        """
+        window = self._refusals.window
+        allowed = window.open_requests(self.latency)
         return (
-            window < self.ceiling * (2 if search.by_rate else 1)
-            and window < 2 * self._strain.window
-            and window < 4 * search.peak + FIRST_LEVEL
+            allowed < self.ceiling * (2 if window.by_rate else 1)
+            and allowed < 2 * self._latency_controller.limit
+            and allowed < 4 * window.peak + INITIAL_SIZE
         )
 
     def _refused(self, now: float, sent: float, pause: float | None) -> None:
-        """`pause` is the Retry-After, 0 if there was none, and None for a bare 503."""
-        facts = now, sent, self.open + 1, self._in_use(), self.latency
+        """Apply a refusal. `pause` is its Retry-After, 0 if it has none, or None for a bare 503."""
+        load, in_use = self.open + 1, self._in_use()
         if pause is None:
-            wait = self._refusals.unavailable(*facts)
+            wait = self._refusals.unavailable(now, sent, load, in_use, self.latency)
         else:
-            wait = self._refusals.refused(*facts, pause)
+            wait = self._refusals.refused(now, sent, load, in_use, self.latency, pause)
         if wait:
             self._pause(now + wait, "the site's 429s")
 
     def _in_use(self) -> float:
         """The window that all the limits together allow."""
-        window = self.limit or self._refusals.search.window(self.latency)  # the ceiling may be 0
+        # A worker's ceiling may be 0.
+        allowed = self.limit or self._refusals.window.open_requests(self.latency)
         if self.interval and self.latency:
-            return min(window, self.latency / self.interval)
-        return window
+            return min(allowed, self.latency / self.interval)
+        return allowed
 
     def _pause(self, until: float, cause: str) -> None:
         if until > self.paused_until:
@@ -223,16 +231,16 @@ class Limiter:
 
     def _settle(self) -> None:
         """Work out the slots and the gap between starts once, so that `ready_at` is cheap."""
-        search, strain = self._refusals.search, self._strain
+        window, controller = self._refusals.window, self._latency_controller
         if not self.adaptive:
             slots = math.inf
-        elif search.by_rate:
-            slots = 2 * search.window(self.latency) + 2  # slow pages must not break the pace
-            self._gap = search.gap
+        elif window.by_rate:
+            slots = 2 * window.open_requests(self.latency) + 2  # slow pages must not break the pace
+            self._gap = window.gap
         else:
-            slots = search.level
+            slots = window.size
             # Uneven pages free their slots in bunches, which a strict pace would leave idle.
-            self._gap = search.gap / (1 + strain.spread) if slots < self.ceiling else 0.0
-        if search.wait and self._refusals.shut_out:
+            self._gap = window.gap / (1 + controller.spread) if slots < self.ceiling else 0.0
+        if window.wait and self._refusals.shut_out:
             slots = 1
-        self._slots = min(slots, strain.window, self._allowance.whole)
+        self._slots = min(slots, controller.limit, self._quota.whole)

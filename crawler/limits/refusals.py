@@ -1,7 +1,7 @@
-"""What a refusal calls for: a lower level, a wait, or nothing.
+"""What a refusal calls for: a smaller window, a wait, or nothing.
 
-Refusals of requests that were already on their way are old news. Refusals with no page between
-them mean that the site wants time, so they lengthen a wait and leave the level alone.
+Refusals of requests that were already on their way are ignored. Refusals with no page between
+them mean that the site wants time, so they lengthen a wait and leave the window alone.
 """
 
 from __future__ import annotations
@@ -9,60 +9,60 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
-from crawler.limits.search import Search
-from crawler.limits.strays import Strays
+from crawler.limits.unavailable import UnavailableClassifier
+from crawler.limits.window import CongestionWindow
 
 FIRST_WAIT, LONGEST_WAIT = 0.05, 60.0
 LONGEST_503_WAIT = 0.5  # a long run of 503s is an outage or bad pages, and no limit to wait out
 
 
 @dataclass(slots=True)
-class Refusals:
-    search: Search = field(default_factory=Search)
-    strays: Strays = field(default_factory=Strays)
-    before_503s: Search | None = None  # to return to if slowing down does not cure them
-    answered_at: float = -math.inf
+class RefusalController:
+    window: CongestionWindow = field(default_factory=CongestionWindow)
+    classifier: UnavailableClassifier = field(default_factory=UnavailableClassifier)
+    before_503s: CongestionWindow | None = None  # to return to if slowing down does not cure them
+    reacted_at: float = -math.inf
 
     @property
     def shut_out(self) -> bool:
         """Whether the site keeps refusing, so that one request at a time is enough to ask."""
-        return self.search.wait > 2 * FIRST_WAIT and not self.search.pages
+        return self.window.wait > 2 * FIRST_WAIT and not self.window.pages
 
     def served(self) -> None:
-        """A page that was asked for since the last cut has come."""
-        self.search.pages += 1
-        self.strays.page()
-        if not self.strays.uncured:
+        """Count a page that was asked for since the last cut."""
+        self.window.pages += 1
+        self.classifier.page()
+        if not self.classifier.uncured:
             self.before_503s = None
 
     def refused(
-        self, now: float, sent: float, load: int, window: float, latency: float, pause: float
+        self, now: float, sent: float, load: int, in_use: float, latency: float, pause: float
     ) -> float:
-        """Return the seconds to wait. `pause` is the answer's Retry-After."""
-        search = self.search
-        search.refusals += 1
-        if sent <= self.answered_at:
+        """Return the seconds to wait. `pause` is the response's Retry-After."""
+        window = self.window
+        window.refusals += 1
+        if sent <= self.reacted_at:
             return 0.0
-        self.answered_at = now
-        if search.pages or search.cut_at == -math.inf:
-            search.refused(now, sent, load, window, latency, pause)
+        self.reacted_at = now
+        if window.pages or window.cut_at == -math.inf:
+            window.refused(now, sent, load, in_use, latency, pause)
         else:
-            search.wait = min(max(FIRST_WAIT, search.gap, 2 * search.wait), LONGEST_WAIT)
-        return search.wait
+            window.wait = min(max(FIRST_WAIT, window.gap, 2 * window.wait), LONGEST_WAIT)
+        return window.wait
 
     def unavailable(
-        self, now: float, sent: float, load: int, window: float, latency: float
+        self, now: float, sent: float, load: int, in_use: float, latency: float
     ) -> float:
         """The same for a bare 503, which may be no refusal at all."""
-        search, strays = self.search, self.strays
-        if sent <= self.answered_at or not strays.unavailable():
-            search.refusals += 1
+        window, classifier = self.window, self.classifier
+        if sent <= self.reacted_at or not classifier.unavailable():
+            window.refusals += 1
             return 0.0
-        self.before_503s = self.before_503s or replace(search)
-        if strays.futile():
-            self.search, self.before_503s = self.before_503s, None
+        self.before_503s = self.before_503s or replace(window)
+        if classifier.futile():
+            self.window, self.before_503s = self.before_503s, None
             return 0.0
-        if search.refused_level:
-            window *= 1 - strays.recent  # the level passed the limit while we were making sure
-        search.wait = min(self.refused(now, sent, load, window, latency, 0.0), LONGEST_503_WAIT)
-        return search.wait
+        if window.refused_size:
+            in_use *= 1 - classifier.recent  # the size passed the limit while we were making sure
+        window.wait = min(self.refused(now, sent, load, in_use, latency, 0.0), LONGEST_503_WAIT)
+        return window.wait

@@ -7,34 +7,36 @@ from typing import NamedTuple
 DIVISIBLE_INTERVAL = 0.02
 
 
-class Holding(NamedTuple):
+class Share(NamedTuple):
     worker: int
     slots: int
     divisible: bool
     urgent: bool
 
 
-class Ask(NamedTuple):
+class ShareRequest(NamedTuple):
     budget: int
-    in_use: int  # slots that the worker may be using until it hears the answer
+    in_use: int  # slots that the worker may be using until it hears the result
     divisible: bool  # known only once robots.txt has been read
     urgent: bool  # a callback waits for a request
 
-    def holding(self, worker: int, granted: int = 0) -> Holding:
-        """A slot is free for others only once its worker has said that it is out of use."""
-        return Holding(worker, max(granted, self.in_use), self.divisible, self.urgent)
+    def share(self, worker: int, granted: int = 0) -> Share:
+        """What the worker holds: its grant, or more until it says that those are out of use."""
+        return Share(worker, max(granted, self.in_use), self.divisible, self.urgent)
 
 
-def grant(worker: int, ask: Ask, holdings: Sequence[Holding]) -> int:
+def grant(worker: int, request: ShareRequest, shares: Sequence[Share]) -> int:
     """The slots that `worker` may use: its fair part, as far as the others have let go of it."""
-    others = [holding for holding in holdings if holding.worker != worker]
-    everyone = [ask.holding(worker), *others]
-    parts = ask.budget if any(holding.divisible for holding in everyone) else 1
+    others = [share for share in shares if share.worker != worker]
+    everyone = [request.share(worker), *others]
+    parts = request.budget if any(share.divisible for share in everyone) else 1
     # With too few parts for all, they go to those who wait for one, and then to those who have one.
-    everyone.sort(key=lambda holding: (not holding.urgent, not holding.slots))
-    owners = sorted(holding.worker for holding in everyone[:parts])
-    free = ask.budget - sum(holding.slots for holding in others)
-    if worker not in owners or (parts == 1 and free < ask.budget):
+    everyone.sort(key=lambda share: (not share.urgent, not share.slots))
+    owners = sorted(share.worker for share in everyone[:parts])
+    free = request.budget - sum(share.slots for share in others)
+    if worker not in owners or (parts == 1 and free < request.budget):
         return 0
-    fair = ask.budget // len(owners) + (owners.index(worker) < ask.budget % len(owners))
+    fair, left_over = divmod(request.budget, len(owners))
+    if owners.index(worker) < left_over:
+        fair += 1
     return max(0, min(fair, free))

@@ -36,7 +36,7 @@ class Cache:
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
         request, purpose = attempt.request, attempt.ticket.purpose
-        if request.save_to or purpose in (Purpose.LOGIN, Purpose.MIDDLEWARE, Purpose.CANARY):
+        if request.save_to or purpose in (Purpose.LOGIN, Purpose.MIDDLEWARE, Purpose.PROBE):
             return await call_next(attempt)
         key = attempt.cache_key = _key(attempt)
         first_try = not (attempt.ticket.failures or attempt.ticket.refusals)

@@ -9,7 +9,7 @@ from crawler.errors import Failure, NetworkError
 from crawler.http import urls
 from crawler.http.response import Response
 from crawler.limits.headers import is_refusal, read_quota, retry_after
-from crawler.limits.limiter import Outcome
+from crawler.limits.limiter import Signal
 from crawler.middleware import Next
 from crawler.scheduler import Attempt, Purpose, Scheduler, Ticket
 
@@ -24,34 +24,34 @@ class DomainLimits:
         stale = attempt.domain.interval and time.monotonic() - attempt.sent > _FRESH
         if stale or not attempt.has_slot or self._is_astray(attempt):
             await self._take_another_slot(attempt)
-        domain, outcome, wait = attempt.domain, Outcome.OTHER, None
+        domain, signal, wait = attempt.domain, Signal.OTHER, None
         domain.last_start = attempt.sent
         try:
             response = await call_next(attempt)
-            domain.health.answered = True
-            outcome, wait = self._read(attempt, response)
+            domain.breaker.has_responded = True
+            signal, wait = self._read(attempt, response)
             return response
         except NetworkError as error:
-            outcome = Outcome.TIMEOUT if error.cause == TIMED_OUT else Outcome.OTHER
+            signal = Signal.TIMEOUT if error.cause == TIMED_OUT else Signal.OTHER
             raise
         finally:
-            self._scheduler.release(attempt, time.monotonic(), outcome, wait, self._lag())
+            self._scheduler.release(attempt, time.monotonic(), signal, wait, self._lag())
 
-    def _read(self, attempt: Attempt, response: Response) -> tuple[Outcome, float | None]:
+    def _read(self, attempt: Attempt, response: Response) -> tuple[Signal, float | None]:
         status, headers = response.status, response.headers
         if quota := read_quota(headers, time.time()):
             attempt.domain.limiter.quota(time.monotonic(), quota)
         if 200 <= status < 300:
             is_page = (
-                attempt.ticket.purpose not in (Purpose.ROBOTS, Purpose.CANARY) and not response.file
+                attempt.ticket.purpose not in (Purpose.ROBOTS, Purpose.PROBE) and not response.file
             )
-            return Outcome.OK if is_page else Outcome.OTHER, None
+            return Signal.OK if is_page else Signal.OTHER, None
         wait = retry_after(headers, time.time()) if status >= 400 else None
         if is_refusal(status, headers):
-            return Outcome.REFUSED, wait
+            return Signal.REFUSED, wait
         if status >= 500:
-            return Outcome.UNAVAILABLE if status == 503 else Outcome.OTHER, wait
-        return Outcome.OTHER, None
+            return Signal.UNAVAILABLE if status == 503 else Signal.OTHER, wait
+        return Signal.OTHER, None
 
     def _is_astray(self, attempt: Attempt) -> bool:
         url, domain_of = attempt.request.url, self._scheduler.settings.domain_of
@@ -61,14 +61,14 @@ class DomainLimits:
     async def _take_another_slot(self, attempt: Attempt) -> None:
         """For a request that was held up, or that a middleware sends twice or to another domain."""
         # One sent elsewhere may still reach this site, through a scraping service.
-        outcome = Outcome.OTHER if self._is_astray(attempt) else Outcome.UNSENT
-        self._scheduler.release(attempt, time.monotonic(), outcome)
+        signal = Signal.OTHER if self._is_astray(attempt) else Signal.UNSENT
+        self._scheduler.release(attempt, time.monotonic(), signal)
         waiter: asyncio.Future[Attempt] = asyncio.get_running_loop().create_future()
         ticket = Ticket(attempt.request.url, purpose=Purpose.SLOT, waiter=waiter)
         self._scheduler.add(ticket, time.monotonic())
         granted = await waiter
         if not granted.has_slot:
-            raise Failure(granted.domain.health.cause)
+            raise Failure(granted.domain.breaker.cause)
         attempt.domain, attempt.sent, attempt.has_slot = granted.domain, granted.sent, True
 
 
@@ -83,4 +83,4 @@ class UnusedSlot:
             return await call_next(attempt)
         finally:
             if attempt.has_slot:
-                self._scheduler.release(attempt, time.monotonic(), Outcome.UNSENT)
+                self._scheduler.release(attempt, time.monotonic(), Signal.UNSENT)

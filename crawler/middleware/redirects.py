@@ -7,7 +7,7 @@ from crawler.http import headers, urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
-from crawler.limits.health import State, Symptom
+from crawler.limits.breaker import BreakerState, Symptom
 from crawler.middleware import Next
 from crawler.middleware.blame import Blame
 from crawler.scheduler import Again, Attempt, Purpose
@@ -42,14 +42,14 @@ class Redirects:
         raise again
 
     async def _beware_of_a_block(self, attempt: Attempt, target: str) -> None:
-        health = attempt.domain.health
-        if health.diverted(target):
+        breaker = attempt.domain.breaker
+        if breaker.repeats_redirect(target):
             cause = f"redirected to {target.partition('?')[0]}"
-            self._blame.failed(attempt, cause, Symptom.DIVERTED)
+            self._blame.failed(attempt, cause, Symptom.REDIRECT)
             if await self._blame.site_at_fault(attempt, insist=False):
                 raise Again(backoff(1))
-            if health.state is State.GIVEN_UP:
-                raise Failure(health.cause)
+            if breaker.state is BreakerState.GIVEN_UP:
+                raise Failure(breaker.cause)
 
 
 def follow_refresh(attempt: Attempt, response: Response) -> None:
@@ -78,7 +78,7 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
 
 
 def _follows(attempt: Attempt) -> bool:
-    return attempt.request.follow_redirects and attempt.ticket.purpose is not Purpose.CANARY
+    return attempt.request.follow_redirects and attempt.ticket.purpose is not Purpose.PROBE
 
 
 def _hop(attempt: Attempt, location: str, status: int) -> Again:

@@ -6,8 +6,8 @@ from crawler.downloader.failures import BAD_CERTIFICATE
 from crawler.errors import Blocked, Failure, HttpError, NetworkError, Retry
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
+from crawler.limits.breaker import BreakerState, Symptom
 from crawler.limits.headers import is_refusal
-from crawler.limits.health import State, Symptom
 from crawler.middleware import Next
 from crawler.middleware.blame import Blame
 from crawler.middleware.send_once import may_repeat
@@ -24,9 +24,9 @@ class Retries:
         self._blame, self._ledger, self._handled = blame, ledger, handled
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        health = attempt.domain.health
-        if health.state is State.GIVEN_UP and not attempt.has_slot:
-            raise Failure(health.cause, "not tried: the domain was given up")
+        breaker = attempt.domain.breaker
+        if breaker.state is BreakerState.GIVEN_UP and not attempt.has_slot:
+            raise Failure(breaker.cause, "not tried: the domain was given up")
         try:
             response = await call_next(attempt)
         except Blocked as blocked:
@@ -58,7 +58,7 @@ class Retries:
         """Raises Again, or returns where the failure is final."""
         ticket, domain = attempt.ticket, attempt.domain
         self._blame.failed(attempt, failure.cause, symptom)
-        if ticket.purpose is Purpose.CANARY or domain.health.state is State.GIVEN_UP:
+        if ticket.purpose is Purpose.PROBE or domain.breaker.state is BreakerState.GIVEN_UP:
             return
         refused = symptom in (Symptom.REFUSAL, Symptom.CAPTCHA)
         status = getattr(failure.response, "status", 0)
@@ -70,7 +70,7 @@ class Retries:
             return
         if refused:
             self._ledger.tally("refusals")
-        if domain.health.site_at_fault(attempt.sent):
+        if domain.breaker.site_at_fault(attempt.sent):
             raise Again(backoff(1))
         overloaded = status == 503 and domain.limiter.refusing
         free = FREE_REFUSALS if refused else FREE_503S * overloaded
@@ -98,7 +98,7 @@ class Retries:
         """None where the failure says nothing against the site, and trying again is no use."""
         purpose = attempt.ticket.purpose
         if not isinstance(failure, HttpError):
-            of_site = isinstance(failure, NetworkError) or purpose is Purpose.CANARY
+            of_site = isinstance(failure, NetworkError) or purpose is Purpose.PROBE
             return Symptom.ERROR if of_site else None
         status = failure.response.status
         if is_refusal(status, failure.response.headers):
@@ -107,7 +107,7 @@ class Retries:
             return Symptom.ERROR
         if status == 403 and status not in self._handled and purpose is not Purpose.ROBOTS:
             return Symptom.FORBIDDEN
-        return Symptom.DIVERTED if purpose is Purpose.CANARY and status < 400 else None
+        return Symptom.REDIRECT if purpose is Purpose.PROBE and status < 400 else None
 
 
 def _excuse(attempt: Attempt, last_refusal: float, free: int, after: float | None) -> None:

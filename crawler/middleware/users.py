@@ -7,7 +7,7 @@ from crawler import usercode
 from crawler.errors import CannotContinue, CloseSpider, Failure, Retry
 from crawler.http.request import Request, current_fetch
 from crawler.http.response import Response
-from crawler.limits.limiter import Outcome
+from crawler.limits.limiter import Signal
 from crawler.middleware import Fetch, Next
 from crawler.scheduler import Again, Attempt, Purpose, Scheduler
 
@@ -27,7 +27,7 @@ class UsersMiddleware:
 
         async def fetch(request: Request) -> Response:
             # The request that it awaits may need this very slot.
-            self._scheduler.release(attempt, time.monotonic(), Outcome.UNSENT)
+            self._scheduler.release(attempt, time.monotonic(), Signal.UNSENT)
             return await self._fetch(request, Purpose.MIDDLEWARE)
 
         token = current_fetch.set(fetch)

@@ -1,4 +1,4 @@
-"""What every output has: a place, the log that it follows, and a mark that says how far it got."""
+"""What every output has: a place, the log that it follows, and a checkpoint in that log."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -17,10 +17,10 @@ class ItemLog(Protocol):
     async def items_after(self, position: int) -> list[str]:
         """A bounded batch that starts with item `position + 1`; empty at the end."""
 
-    async def load_mark(self, name: str) -> Any:
+    async def load_checkpoint(self, name: str) -> Any:
         """None if it was never saved."""
 
-    async def save_mark(self, name: str, mark: Any) -> None:
+    async def save_checkpoint(self, name: str, checkpoint: Any) -> None:
         """Durable on return."""
 
 
@@ -73,23 +73,25 @@ class FileOutput(Output):
         self.path = Path(target.path).resolve()
         self.gzipped = target.path.lower().endswith(".gz")
         self._replacing = target.replace
-        # Marks are filed under the bare name, so that they are found when a project has moved.
-        self._mark_name = f"output {self.path.name}"
+        # The bare name, so that the checkpoint is found when a project has moved.
+        self._checkpoint_name = f"output {self.path.name}"
 
-    async def load_mark(self) -> Any:
+    async def load_checkpoint(self) -> Any:
         """None if the job has not written this file, or has yet to replace it."""
-        marks = await self.log.load_mark(self._mark_name) or {}
-        moved = (mark for path, mark in marks.items() if not Path(path).parent.exists())
-        saved = marks.get(str(self.path)) or next(moved, None)
+        checkpoints = await self.log.load_checkpoint(self._checkpoint_name) or {}
+        moved = (
+            checkpoint for path, checkpoint in checkpoints.items() if not Path(path).parent.exists()
+        )
+        saved = checkpoints.get(str(self.path)) or next(moved, None)
         if saved is None or (self.target.replace and not saved["replaced"]):
             return None
         self._replacing = saved["replaced"]
         return saved["mark"]
 
-    async def save_mark(self, mark: Any) -> None:
-        marks = await self.log.load_mark(self._mark_name) or {}
-        marks[str(self.path)] = {"mark": mark, "replaced": self._replacing}
-        await self.log.save_mark(self._mark_name, marks)
+    async def save_checkpoint(self, checkpoint: Any) -> None:
+        checkpoints = await self.log.load_checkpoint(self._checkpoint_name) or {}
+        checkpoints[str(self.path)] = {"mark": checkpoint, "replaced": self._replacing}
+        await self.log.save_checkpoint(self._checkpoint_name, checkpoints)
 
     def note_missing(self) -> None:
         logger.warning("%s was moved, deleted or emptied; writing it again whole.", self.path)

@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 
 from crawler.errors import CannotContinue, UsageError
 from crawler.outputs import disk
-from crawler.outputs.appended import Appended
 from crawler.outputs.base import (
     STDOUT,
     FileOutput,
@@ -17,9 +16,10 @@ from crawler.outputs.base import (
     Target,
     Unwritten,
 )
+from crawler.outputs.batch import BatchOutput
 from crawler.outputs.formats import Format
-from crawler.outputs.rebuilt import Rebuilt
 from crawler.outputs.stdout import Stdout
+from crawler.outputs.streaming import StreamingOutput
 from crawler.outputs.targets import check, find_format, load
 
 
@@ -102,8 +102,8 @@ class Outputs:
         if target.path == STDOUT:
             return Stdout(target, self._log)
         if kind := find_format(target.path, self._formats):
-            return Rebuilt(target, self._log, load(kind))
-        return Appended(target, self._log)
+            return BatchOutput(target, self._log, load(kind))
+        return StreamingOutput(target, self._log)
 
 
 @contextmanager

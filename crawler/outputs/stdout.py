@@ -9,13 +9,13 @@ import aiofiles
 from crawler.outputs import jsonlines
 from crawler.outputs.base import Stream, Unwritten
 
-MARK = "standard output"
-SECONDS_BETWEEN_MARKS = 1.0
+CHECKPOINT = "standard output"
+SECONDS_BETWEEN_CHECKPOINTS = 1.0
 
 
 class Stdout(Stream):
     async def open(self) -> None:
-        self.position = await self.log.load_mark(MARK) or 0
+        self.position = await self.log.load_checkpoint(CHECKPOINT) or 0
         self._saved_at = time.monotonic()
 
     async def advance(self) -> bool:
@@ -24,7 +24,7 @@ class Stdout(Stream):
             return False
         await _write(jsonlines.encode(items))
         self.position += len(items)
-        if time.monotonic() - self._saved_at > SECONDS_BETWEEN_MARKS:
+        if time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             await self._save()
         return True
 
@@ -37,7 +37,7 @@ class Stdout(Stream):
         return []
 
     async def _save(self) -> None:
-        await self.log.save_mark(MARK, self.position)
+        await self.log.save_checkpoint(CHECKPOINT, self.position)
         self._saved_at = time.monotonic()
 
 

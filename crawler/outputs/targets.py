@@ -26,7 +26,7 @@ _TEXT = {
 }
 _BUILT_IN = {
     **_TEXT,
-    ".sqlite": BuiltIn("sqlite", "Sqlite"),
+    ".sqlite": BuiltIn("sqlite", "SqliteFormat"),
     ".parquet": BuiltIn("parquet", "Parquet", library="pyarrow"),
     ".xlsx": BuiltIn("xlsx", "Xlsx", library="xlsxwriter"),
 }

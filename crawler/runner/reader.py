@@ -21,10 +21,10 @@ from crawler.runner.preparation import Prepared
 
 _MOST_UNREAD = 1000
 _POLL = 0.05
-_MARK = "reader"
+_CHECKPOINT = "reader"
 
 
-class Items(AsyncIterator[dict[str, Any]]):
+class ItemStream(AsyncIterator[dict[str, Any]]):
     """The crawl begins with the first item that is asked for, and stops when this is dropped."""
 
     def __init__(
@@ -119,7 +119,7 @@ class _Feed:
                 await asyncio.wait([other.task])
 
     async def _follow(self, crawl: Crawl, crawling: asyncio.Task[Report]) -> None:
-        self._position = await crawl.log.load_mark(_MARK) or 0
+        self._position = await crawl.log.load_checkpoint(_CHECKPOINT) or 0
         while not self.is_left:
             ended = crawling.done()
             if items := await crawl.log.items_after(self._position):
@@ -128,7 +128,7 @@ class _Feed:
                 while self._unread and not self.is_left:
                     self._wanted.clear()
                     await self._wanted.wait()
-                await crawl.log.save_mark(_MARK, self._position)
+                await crawl.log.save_checkpoint(_CHECKPOINT, self._position)
             elif ended:
                 return
             else:
@@ -142,7 +142,7 @@ class _Feed:
                 await asyncio.wait([crawling])
         with contextlib.suppress(asyncio.CancelledError, CannotContinue):
             if self._position:
-                await crawl.log.save_mark(_MARK, self._position)
+                await crawl.log.save_checkpoint(_CHECKPOINT, self._position)
         while True:
             with contextlib.suppress(asyncio.CancelledError):
                 return await crawl.close()

@@ -50,7 +50,7 @@ class Workers:
         self._send(signal.SIGCONT)
 
     def stop(self, seconds: float) -> None:
-        """Ask them to stop, and kill those that take longer."""
+        """ShareRequest them to stop, and kill those that take longer."""
         self._ending = self._stopping = True
         self._send(signal.SIGTERM)
         asyncio.get_running_loop().call_later(seconds, self._send, signal.SIGKILL)

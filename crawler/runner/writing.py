@@ -22,26 +22,28 @@ _INTERVAL = 0.1
 
 
 class StoredLog:
-    """The item log as outputs see it. With `remember` off, it leaves no mark in the job."""
+    """The item log as outputs see it. With `remember` off, it leaves no checkpoint in the job."""
 
     def __init__(self, store: Store, thread: Pool, remote: bool = False, remember: bool = True):
         self._store, self._thread = store, thread
         self._prefix = f"mark {socket.gethostname()} " if remote else "mark "
-        self._marks: dict[str, Any] | None = None if remember else {}
+        self._checkpoints: dict[str, Any] | None = None if remember else {}
 
     async def items_after(self, position: int) -> list[str]:
         return await self._thread.run(partial(self._store.items_after, position))
 
-    async def load_mark(self, name: str) -> Any:
-        if self._marks is not None:
-            return self._marks.get(name)
+    async def load_checkpoint(self, name: str) -> Any:
+        if self._checkpoints is not None:
+            return self._checkpoints.get(name)
         return await self._thread.run(partial(self._store.fact, self._prefix + name))
 
-    async def save_mark(self, name: str, mark: Any) -> None:
-        if self._marks is not None:
-            self._marks[name] = mark
+    async def save_checkpoint(self, name: str, checkpoint: Any) -> None:
+        if self._checkpoints is not None:
+            self._checkpoints[name] = checkpoint
         else:
-            await self._thread.run(partial(self._store.set_facts, {self._prefix + name: mark}))
+            await self._thread.run(
+                partial(self._store.set_facts, {self._prefix + name: checkpoint})
+            )
 
 
 def users_formats(settings: Settings) -> dict[str, type[Format]]:

@@ -1,12 +1,12 @@
-"""One budget: the head of its queue, its limiter and its health. The rest is in the store."""
+"""One budget: the head of its queue, its limiter and its breaker. The rest is in the store."""
 
 import json
 import math
 from asyncio import Future
 
-from crawler.limits.health import Health, State
+from crawler.limits.breaker import BreakerState, CircuitBreaker
 from crawler.limits.limiter import Limiter
-from crawler.limits.shares import DIVISIBLE_INTERVAL, Ask
+from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
 from crawler.scheduler.ticket import Ticket
 from crawler.settings import DomainSettings
 
@@ -19,7 +19,7 @@ class Domain:
     def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
         self.name, self.rule = name, rule
         self.limiter = Limiter(share, rule.interval, rule.adaptive)
-        self.health = Health(rule.patience)
+        self.breaker = CircuitBreaker(rule.patience)
         self.head: list[tuple[float, int, Ticket]] = []  # a heap
         self.stored = NOTHING  # no request in the store has a higher priority
         self.tickets = 0  # in memory, wherever they are
@@ -53,7 +53,7 @@ class Domain:
         """The rank of what would be sent next, or None if there is nothing."""
         if not self.restored:
             return None
-        if self.health.state is State.CHECKING:
+        if self.breaker.state is BreakerState.PROBING:
             return -math.inf
         # If the store has something better, wait the moment that it takes to come.
         worst = -math.inf if self.is_ahead else -self.stored
@@ -65,9 +65,9 @@ class Domain:
         return len(self.awaiting) > self.limiter.ceiling + _SPARE_AWAITED
 
     def ready_at(self) -> float:
-        if self.health.state is State.GIVEN_UP:
+        if self.breaker.state is BreakerState.GIVEN_UP:
             return -math.inf  # its requests end without being sent
-        return max(self.limiter.ready_at(), self.health.probe_at, self._not_before)
+        return max(self.limiter.ready_at(), self.breaker.probe_at, self._not_before)
 
     def size_head(self, allowance: int) -> None:
         """Enough to stay busy between two visits to the store, within its part of the memory."""
@@ -98,10 +98,10 @@ class Domain:
         doubts, self.doubts = self.doubts, []
         for doubt in doubts:
             future, sent, insists = doubt
-            verdict = self.health.site_at_fault(sent)
-            if verdict is None and nothing_to_send and self.health.state is State.WELL:
-                if insists and self.health.has_canary:
-                    self.health.check(now)
+            verdict = self.breaker.site_at_fault(sent)
+            if verdict is None and nothing_to_send and self.breaker.state is BreakerState.CLOSED:
+                if insists and self.breaker.has_probe_page:
+                    self.breaker.start_probing(now)
                 else:
                     verdict = False
             if verdict is None:
@@ -109,8 +109,8 @@ class Domain:
             elif not future.done():
                 future.set_result(verdict)
 
-    def ask(self) -> Ask:
-        return Ask(
+    def ask(self) -> ShareRequest:
+        return ShareRequest(
             budget=self.rule.concurrency,
             in_use=max(self.limiter.ceiling, self.limiter.open),
             divisible=self.robots_read and self.interval <= DIVISIBLE_INTERVAL,
@@ -119,7 +119,7 @@ class Domain:
 
     def note(self, wall_offset: float) -> str:
         """What a later run, or another worker, needs to know."""
-        limiter, canary = self.limiter, self.health.canary
+        limiter, canary = self.limiter, self.breaker.probe_page
         return json.dumps(
             {
                 "learnt": limiter.learnt(),
@@ -139,12 +139,12 @@ class Domain:
         if not self.restored:
             self.limiter.restore(fields["learnt"])
             if fields["canary"]:
-                self.health.answered, self.health.canary = True, (fields["canary"], None)
+                self.breaker.has_responded, self.breaker.probe_page = True, (fields["canary"], None)
 
     def held_by(self, now: float) -> str:
-        if self.health.state is not State.WELL:
-            trouble = "a likely block" if self.health.blocked else "an outage"
-            return "given up" if self.health.state is State.GIVEN_UP else trouble
+        if self.breaker.state is not BreakerState.CLOSED:
+            trouble = "a likely block" if self.breaker.blocked else "an outage"
+            return "given up" if self.breaker.state is BreakerState.GIVEN_UP else trouble
         if self.parked:
             return "robots.txt or login"
         if self.is_ahead:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
 from itertools import count
 
-from crawler.limits.health import State
-from crawler.limits.limiter import Outcome
+from crawler.limits.breaker import BreakerState
+from crawler.limits.limiter import Signal
 from crawler.scheduler.domain import NOTHING, Domain
 from crawler.scheduler.ticket import Attempt, Purpose, Ticket
 from crawler.settings import Settings
@@ -70,14 +70,14 @@ class Scheduler:
         self,
         attempt: Attempt,
         now: float,
-        outcome: Outcome,
+        signal: Signal,
         wait: float | None = None,
         lag: float = 0,
     ) -> None:
         if attempt.has_slot:
             attempt.has_slot = False
             self.open -= 1
-            attempt.domain.limiter.finish(now, attempt.sent, outcome, wait=wait, lag=lag)
+            attempt.domain.limiter.finish(now, attempt.sent, signal, wait=wait, lag=lag)
             self.changed.add(attempt.domain)
             self.review(attempt.domain, now)
             self._wake()
@@ -118,7 +118,7 @@ class Scheduler:
 
     def review(self, domain: Domain, now: float) -> None:
         if domain.limiter.paused_until - now > domain.rule.patience:
-            domain.health.give_up("the site asks for a wait longer than `patience`")
+            domain.breaker.give_up("the site asks for a wait longer than `patience`")
         if domain.doubts:
             domain.settle_doubts(now)
         if not domain.restored or domain.is_short(domain.stored):
@@ -226,11 +226,13 @@ class Scheduler:
                 self.review(entry[2], now)
 
     def _start(self, domain: Domain, now: float) -> Attempt:
-        health = domain.health
-        if health.state is State.GIVEN_UP:
+        breaker = domain.breaker
+        if breaker.state is BreakerState.GIVEN_UP:
             return Attempt(heappop(domain.head)[2], domain, now, has_slot=False)
-        if health.state is not State.WELL and (canary := health.probe(now, not domain.head)):
-            ticket = Ticket(*canary, purpose=Purpose.CANARY)
+        if breaker.state is not BreakerState.CLOSED and (
+            canary := breaker.next_probe(now, not domain.head)
+        ):
+            ticket = Ticket(*canary, purpose=Purpose.PROBE)
             ticket.domain = domain
             domain.tickets += 1
             self.tickets += 1

@@ -26,7 +26,7 @@ class Purpose(Enum):
     LOGIN = auto()
     MIDDLEWARE = auto()  # awaited by a user's middleware, which robots.txt itself passes through
     ROBOTS = auto()
-    CANARY = auto()
+    PROBE = auto()
     ASSET = auto()  # asked for by a page in the browser, from that page's own site
     FOREIGN_ASSET = auto()
     SLOT = auto()  # a middleware wants to send its request once more

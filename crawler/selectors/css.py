@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from selectolax.lexbor import LexborNode
 
-from crawler.selectors.plan import SCOPE, Plan, Search
+from crawler.selectors.plan import SCOPE, QueryPlan, Search
 
 Matches = Sequence[LexborNode | str]
 
 
-def select(start: LexborNode, plan: Plan) -> Matches:
+def select(start: LexborNode, plan: QueryPlan) -> Matches:
     if not (plan.marks_scope or plan.text_marks):
         return _collect(start, plan.searches)
     area = start

@@ -52,7 +52,7 @@ class TextMark:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class QueryPlan:
     searches: tuple[Search, ...]
     marks_scope: bool
     text_marks: tuple[TextMark, ...]
@@ -64,7 +64,7 @@ class _NeedsXPath(Exception):
 
 
 @lru_cache(maxsize=1024)
-def plan(query: str, chained: bool) -> Plan | None:
+def plan(query: str, chained: bool) -> QueryPlan | None:
     """`chained` is for queries that start below the root. None: run the query as XPath."""
     try:
         return _Planner(ast.parse(query), chained).plan()
@@ -82,7 +82,7 @@ class _Planner:
         self.text_marks: list[TextMark] = []
         self.sideways: list[str] = []
 
-    def plan(self) -> Plan:
+    def plan(self) -> QueryPlan:
         groups: dict[tuple[Target, str], list[str]] = {}
         for selector in self.selectors:
             tree, target, attribute, deep = split_target(selector)
@@ -94,7 +94,7 @@ class _Planner:
             groups.setdefault((target, attribute.lower()), []).extend(group)
         searches = (Search(", ".join(css), *key, len(css) > 1) for key, css in groups.items())
         sideways = ", ".join(self.sideways)
-        return Plan(tuple(searches), self.marks_scope, tuple(self.text_marks), sideways)
+        return QueryPlan(tuple(searches), self.marks_scope, tuple(self.text_marks), sideways)
 
     def anchored(self, tree: ast.Tree) -> str:
         """The whole selector, with its first step held inside the starting element."""

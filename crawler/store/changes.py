@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crawler.limits.shares import Ask
+from crawler.limits.shares import ShareRequest
 from crawler.store.database import Row
 
 # The domain and the URL of the row that stands for the spider's start().
@@ -52,7 +52,7 @@ class Reject(NamedTuple):
 
 
 class Landing(NamedTuple):
-    """A redirected request asks whether it is the one to parse its target."""
+    """A redirected request share_requests whether it is the one to parse its target."""
 
     id: int
     key: str
@@ -93,7 +93,9 @@ class Changes:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     work: dict[str, int] = field(default_factory=dict)  # domain: best priority newly queued
     wants: dict[str, int] = field(default_factory=dict)  # domain: requests to lease
-    asks: dict[str, Ask | None] = field(default_factory=dict)  # None gives a share back
+    share_requests: dict[str, ShareRequest | None] = field(
+        default_factory=dict
+    )  # None gives a share back
     status: str | None = None
 
 

@@ -4,29 +4,31 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 
-from crawler.limits.shares import Ask, Holding, grant
+from crawler.limits.shares import Share, ShareRequest, grant
 from crawler.store.changes import Changes
 from crawler.store.database import Row
 from crawler.store.store import Store, pack
 
 
-def negotiate(store: Store, token: int, asks: Mapping[str, Ask | None]) -> dict[str, int]:
-    if not asks:
+def negotiate(
+    store: Store, token: int, requests: Mapping[str, ShareRequest | None]
+) -> dict[str, int]:
+    if not requests:
         return {}
     asked = f"domain IN (SELECT name FROM {store.database.unpack('name TEXT')} AS new)"
-    holdings: dict[str, list[Holding]] = defaultdict(list)
-    for domain, *holding in store.database.select(
+    shares: dict[str, list[Share]] = defaultdict(list)
+    for domain, *share in store.database.select(
         "domain; worker; slots; divisible; urgent",
         f"FROM shares WHERE {asked}",
-        pack([(domain,) for domain in asks]),
+        pack([(domain,) for domain in requests]),
     ):
-        holdings[domain].append(Holding(*holding))
+        shares[domain].append(Share(*share))
     granted, changed = {}, []
-    for domain, ask in asks.items():
-        if ask is not None:
-            granted[domain] = grant(token, ask, holdings[domain])
-            held = ask.holding(token, granted[domain])
-            if held not in holdings[domain]:  # rewriting all, ten times a second, would bloat
+    for domain, request in requests.items():
+        if request is not None:
+            granted[domain] = grant(token, request, shares[domain])
+            held = request.share(token, granted[domain])
+            if held not in shares[domain]:  # rewriting all, ten times a second, would bloat
                 changed.append((domain, *map(int, held)))
     store.insert(
         "shares",
@@ -35,7 +37,7 @@ def negotiate(store: Store, token: int, asks: Mapping[str, Ask | None]) -> dict[
         "ON CONFLICT (domain, worker) DO UPDATE SET "
         "slots = excluded.slots, divisible = excluded.divisible, urgent = excluded.urgent",
     )
-    if given_back := [(domain,) for domain in asks if domain not in granted]:
+    if given_back := [(domain,) for domain in requests if domain not in granted]:
         store.database.execute(
             f"DELETE FROM shares WHERE worker = ? AND {asked}", token, pack(given_back)
         )

@@ -60,7 +60,7 @@ class Worker:
                 closing=closing,
                 leased={} if closing else self._lease(changes.wants),
                 duplicates={each.id: is_duplicate(self.store, each) for each in changes.landings},
-                shares=negotiate(self.store, self.token, changes.asks),
+                shares=negotiate(self.store, self.token, changes.share_requests),
                 notes=notes,
                 statuses=statuses,
             )

@@ -14,7 +14,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from crawler.limits.shares import Ask
+from crawler.limits.shares import ShareRequest
 from crawler.store.changes import Ended, Pages
 from tests.store.databases import Place, Server
 from tests.store.steps import SHOP, joined, link, tell
@@ -40,7 +40,7 @@ class Job:
             pages=Pages(ended, [(id, SHOP, ITEM) for id in self._held]),
             work={SHOP: 0},
             wants={SHOP: size},
-            asks={SHOP: Ask(8, 8, True, False)},
+            share_requests={SHOP: ShareRequest(8, 8, True, False)},
         )
         seconds = time.perf_counter() - began
         self._held = [row[0] for row in news.leased[SHOP][1]]

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from crawler.errors import UsageError
-from crawler.inputs import BadLine, Row, UrlList
+from crawler.inputs import BadLine, UrlList, UrlRow
 
 A, B = "https://a.example/1", "https://b.example/2"
 
@@ -70,17 +70,17 @@ def test_tables(read, delimiter, title):
 
 def test_columns_without_a_name_of_their_own(read):
     assert read(f"{A},red\n{B},blue", "a.csv") == [
-        Row(1, A, {"2": "red"}),
-        Row(2, B, {"2": "blue"}),
+        UrlRow(1, A, {"2": "red"}),
+        UrlRow(2, B, {"2": "blue"}),
     ]
-    assert read(f"x,x,url\n1,2,{A}") == [Row(2, A, {"x": "1", "x (2)": "2"})]
+    assert read(f"x,x,url\n1,2,{A}") == [UrlRow(2, A, {"x": "1", "x (2)": "2"})]
 
 
 def test_two_url_columns_need_a_choice(read):
     table = f"page,image\n{A},{B}\n"
     with pytest.raises(UsageError, match=r"'page' and 'image'.*--url-column"):
         read(table)
-    assert read(table, column="Image") == read(table, column="2") == [Row(2, B, {"page": A})]
+    assert read(table, column="Image") == read(table, column="2") == [UrlRow(2, B, {"page": A})]
     with pytest.raises(UsageError, match="Did you mean 'image'"):
         read(table, column="imgae")
 
@@ -88,7 +88,7 @@ def test_two_url_columns_need_a_choice(read):
 def test_a_bad_line_costs_no_other(read):
     lines = ["htp://typo.example", A, "not a url", "me@a.example", f"{A} {B}", "ftp://a.example", B]
     rows = read("\n".join(lines))
-    assert [row.url for row in rows if isinstance(row, Row)] == [A, B]
+    assert [row.url for row in rows if isinstance(row, UrlRow)] == [A, B]
     assert [(row.line, row.text) for row in rows if isinstance(row, BadLine)] == [
         (number, lines[number - 1]) for number in (1, 3, 4, 5, 6)
     ]
@@ -134,9 +134,9 @@ def test_a_pipe_gives_each_url_as_it_arrives(monkeypatch):
         monkeypatch.setattr(sys, "stdin", stdin)
         pipe.write(f"name,url\nfirst,{A}\n")
         rows = iter(UrlList("-"))
-        assert next(rows) == Row(2, A, {"name": "first"})
+        assert next(rows) == UrlRow(2, A, {"name": "first"})
         pipe.write(f"second,{B}\n")
-        assert next(rows) == Row(3, B, {"name": "second"})
+        assert next(rows) == UrlRow(3, B, {"name": "second"})
 
 
 def test_a_workbook(tmp_path, caplog):
@@ -150,8 +150,8 @@ def test_a_workbook(tmp_path, caplog):
         sheet.write_url("C5", B + "#top", string="Shop B")
         sheet.write("C6", "closed")
     assert list(UrlList(path)) == [
-        Row(4, A, {"id": "7", "seen": "2026-03-01"}),
-        Row(5, B + "#top", {"id": "", "seen": ""}),
+        UrlRow(4, A, {"id": "7", "seen": "2026-03-01"}),
+        UrlRow(5, B + "#top", {"id": "", "seen": ""}),
         BadLine(6, "closed", "not an http or https URL"),
     ]
     assert "'Shops'" in caplog.text
@@ -160,4 +160,4 @@ def test_a_workbook(tmp_path, caplog):
 def test_the_manuals_example(read):
     page = (Path(__file__).parents[2] / "docs" / "url-lists.md").read_text()
     table = re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1]
-    assert read(table) == [Row(2, "https://shop.example/a", {"sku": "A-1", "price": "19,90"})]
+    assert read(table) == [UrlRow(2, "https://shop.example/a", {"sku": "A-1", "price": "19,90"})]

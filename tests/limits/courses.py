@@ -2,10 +2,10 @@
 
 import sys
 
-from crawler.limits.limiter import Outcome
+from crawler.limits.limiter import Signal
 from tests.limits.simulation import Course, Site
 
-BY_503 = Outcome.UNAVAILABLE
+BY_503 = Signal.UNAVAILABLE
 
 # Crawls of 20 to 30 seconds, where the ramp and every pause count.
 SHORT = {
@@ -15,7 +15,7 @@ SHORT = {
     "told": Course(Site(0.05, rate=250, retry_after=1)),
     "strained": Course(Site(0.1, capacity=200)),
     "uneven": Course(Site(0.2, pages="uneven"), 10_000, 100),
-    "flaky": Course(Site(0.2, strays=0.05), 10_000, 100),
+    "flaky": Course(Site(0.2, random_503s=0.05), 10_000, 100),
 }
 
 WIDE = Course(Site(0.5), 100_000)
@@ -29,7 +29,7 @@ LONG = {
     "cap 10, uneven": Course(Site(pages="uneven", cap=10)),
     "cap 30, lognormal, far": Course(Site(0.3, 0.02, "lognormal", cap=30), 12_000),
     "cap 10, uneven, Retry-After": Course(Site(pages="uneven", cap=10, retry_after=1), 30_000),
-    "cap 30, strays": Course(Site(cap=30, strays=0.05)),
+    "cap 30, random 503s": Course(Site(cap=30, random_503s=0.05)),
     "1/s, no burst": Course(Site(rate=1, burst=1), 2000),
     "2/s": Course(Site(0.02, rate=2, burst=2), 2000),
     "2/s, Retry-After": Course(Site(rate=2, burst=5, retry_after=5), 3000),
@@ -37,7 +37,7 @@ LONG = {
     "10/s, ceiling 8": Course(Site(0.2, 0.03, "lognormal", rate=10, burst=10), 3000, 8),
     "20/s, large burst": Course(Site(rate=20, burst=500)),
     "50/s, slow": Course(Site(2.0, rate=50, burst=5), 10_000),
-    "100/s, strays": Course(Site(rate=100, strays=0.05)),
+    "100/s, random 503s": Course(Site(rate=100, random_503s=0.05)),
     "100/s, uneven, Retry-After": Course(
         Site(0.2, pages="uneven", rate=100, retry_after=1), 15_000
     ),
@@ -58,7 +58,7 @@ LONG = {
     "100/s by 503": Course(Site(rate=100, refusal=BY_503)),
     "3/s by 503": Course(Site(rate=3, burst=3, refusal=BY_503), 3000),
     "50 a 1 s window by 503": Course(Site(rate=50, window=1, refusal=BY_503)),
-    "cap 20 by 503, strays": Course(Site(cap=20, refusal=BY_503, strays=0.03), 10_000),
+    "cap 20 by 503, random 503s": Course(Site(cap=20, refusal=BY_503, random_503s=0.03), 10_000),
     "cap 40, 10, 40": Course(Site(cap=40), 25_000, changes=((20, {"cap": 10}), (50, {"cap": 40}))),
     "200/s, 20, 100": Course(
         Site(rate=200), 15_000, changes=((20, {"rate": 20}), (80, {"rate": 100}))
@@ -73,8 +73,8 @@ LONG = {
     ),
     "slower for everyone": Course(Site(), 15_000, 50, changes=((10, {"latency": 0.4}),)),
     "no limit, lognormal": Course(Site(0.3, pages="lognormal"), 10_000, 64),
-    "no limit, 1% strays": Course(Site(strays=0.01), 10_000, 32),
-    "no limit, 15% strays": Course(Site(strays=0.15), 10_000, 32),
+    "no limit, 1% random 503s": Course(Site(random_503s=0.01), 10_000, 32),
+    "no limit, 15% random 503s": Course(Site(random_503s=0.15), 10_000, 32),
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from crawler.limits.headers import Quota
-from crawler.limits.limiter import Limiter, Outcome
+from crawler.limits.limiter import Limiter, Signal
 
 TIMER_GRAIN = 0.001
 START_UP = 0.6  # seconds before a process sends its first request; counted against the share
@@ -28,19 +28,19 @@ class Site:
     announces: bool = False  # a window's quota, in headers
     capacity: float = math.inf  # pages a second; the rest queue up
     retry_after: float = 0.0  # with a window, any value stands for the time until it ends
-    refusal: Outcome = Outcome.REFUSED
-    strays: float = 0.0  # share of answers that are a 503 for no reason
+    refusal: Signal = Signal.REFUSED
+    random_503s: float = 0.0  # share of answers that are a 503 for no reason
 
     def bound(self, ceiling: int) -> float:
         """The most pages a second that any crawler could get."""
         by_ceiling = ceiling / (self.latency + 2 * self.network)
         limits = by_ceiling, self.cap / self.latency, self.rate, self.capacity
-        return min(limits) * (1 - self.strays)
+        return min(limits) * (1 - self.random_503s)
 
 
 @dataclass
-class Answer:
-    outcome: Outcome
+class Reply:
+    signal: Signal
     seconds: float = 0.0
     wait: float | None = None
     quota: Quota | None = None
@@ -55,18 +55,18 @@ class Server:
         self.used = 0
         self.free_at = 0.0
 
-    def answer(self, now: float) -> Answer:
+    def answer(self, now: float) -> Reply:
         site = self.site
         while self.busy_until and self.busy_until[0] <= now:
             heapq.heappop(self.busy_until)
         if len(self.busy_until) >= site.cap or not self.within_rate(now):
             wait = math.ceil(self.window_ends - now) if site.window else site.retry_after
-            return Answer(site.refusal, wait=wait if site.retry_after else None)
+            return Reply(site.refusal, wait=wait if site.retry_after else None)
         turn = max(now, self.free_at)
         self.free_at = turn + 1 / site.capacity
         seconds = turn - now + self.work()
         heapq.heappush(self.busy_until, now + seconds)
-        answer = Answer(Outcome.UNAVAILABLE if self.rng.random() < site.strays else Outcome.OK)
+        answer = Reply(Signal.UNAVAILABLE if self.rng.random() < site.random_503s else Signal.OK)
         answer.seconds = seconds
         if site.announces:
             answer.quota = Quota(
@@ -180,11 +180,11 @@ class Crawl:
         answer = self.server.answer(self.now)
         self.at(self.now + answer.seconds + self.travel(), self.receive, limiter, sent, answer)
 
-    def receive(self, limiter: Limiter, sent: float, answer: Answer) -> None:
-        limiter.finish(self.now, sent, answer.outcome, wait=answer.wait, lag=TIMER_GRAIN)
+    def receive(self, limiter: Limiter, sent: float, answer: Reply) -> None:
+        limiter.finish(self.now, sent, answer.signal, wait=answer.wait, lag=TIMER_GRAIN)
         if answer.quota:
             limiter.quota(self.now, answer.quota)
-        if answer.outcome is Outcome.OK:
+        if answer.signal is Signal.OK:
             self.result.pages += 1
             self.result.waited += answer.seconds
             self.result.trace.append((self.now, limiter.limit))

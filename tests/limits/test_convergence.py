@@ -5,7 +5,7 @@ from collections import deque
 
 import pytest
 
-from crawler.limits.limiter import Limiter, Outcome
+from crawler.limits.limiter import Limiter, Signal
 from tests.limits.courses import LONG, SHORT, WIDE
 
 LEAST_SHARE = {"rated": 0.9, "strained": 0.9, "told": 0.8}
@@ -50,7 +50,7 @@ def test_our_own_busy_loop_is_not_taken_for_a_limit(cpu_per_page):
         turn = min(len(answers), 16)
         now += max(turn * cpu_per_page, 0.001)
         for _ in range(turn):
-            limiter.finish(now, answers.popleft(), Outcome.OK, lag=turn * cpu_per_page)
+            limiter.finish(now, answers.popleft(), Signal.OK, lag=turn * cpu_per_page)
         while limiter.ready_at() <= now:
             limiter.start(now)
             answers.append(now)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from crawler.limits.headers import Quota
-from crawler.limits.limiter import Limiter, Outcome
+from crawler.limits.limiter import Limiter, Signal
 from tests.limits.courses import SHORT
 from tests.limits.simulation import Crawl
 
@@ -19,14 +19,14 @@ def fill(limiter, now):
     return limiter.open - before
 
 
-def one_by_one(limiter, outcomes, now=0.0, latency=0.01):
+def one_by_one(limiter, signals, now=0.0, latency=0.01):
     """Send each request as soon as it may go, and return the times."""
     times = []
-    for outcome in outcomes:
+    for signal in signals:
         sent = max(now, limiter.ready_at()) + 0.0001
         limiter.start(sent)
         now = sent + latency
-        limiter.finish(now, sent, outcome)
+        limiter.finish(now, sent, signal)
         times.append(sent)
     return times
 
@@ -41,7 +41,7 @@ def test_a_small_ceiling_is_used_from_the_start():
     limiter = Limiter(4)
     assert fill(limiter, 0) == 4
     for _ in range(4):
-        limiter.finish(0.05, 0, Outcome.OK)
+        limiter.finish(0.05, 0, Signal.OK)
     assert fill(limiter, 0.05) == 4
     assert limiter.held_by(0.05) == "your limit"
 
@@ -55,23 +55,23 @@ def test_a_large_ceiling_is_ramped_up_to():
 def test_a_crawl_of_only_files_ramps_up_too():
     limiter = Limiter(32)
     for _ in range(fill(limiter, 0)):
-        limiter.finish(5, 0, Outcome.OTHER)
+        limiter.finish(5, 0, Signal.OTHER)
     assert fill(limiter, 5) == 32
 
 
 def test_a_window_that_is_not_used_does_not_grow():
     limiter = Limiter(500)
-    one_by_one(limiter, [Outcome.OK] * 500, latency=0.1)
+    one_by_one(limiter, [Signal.OK] * 500, latency=0.1)
     assert limiter.limit < 16
 
 
 def test_without_adapting_only_the_ceiling_and_retry_after_hold():
     limiter = Limiter(500, adaptive=False)
     assert fill(limiter, 0) == 500
-    limiter.finish(1, 0, Outcome.REFUSED)
+    limiter.finish(1, 0, Signal.REFUSED)
     limiter.halve()
     assert (fill(limiter, 1), limiter.limit) == (1, 500)
-    limiter.finish(2, 1, Outcome.REFUSED, wait=30)
+    limiter.finish(2, 1, Signal.REFUSED, wait=30)
     assert limiter.ready_at() == limiter.paused_until == 32
     assert limiter.held_by(3) == "the site's Retry-After"
 
@@ -80,8 +80,8 @@ def test_the_ceiling_may_change_at_any_time():
     limiter = Limiter(2)
     fill(limiter, 0)
     limiter.ceiling = 0
-    limiter.finish(0.1, 0, Outcome.OK)
-    limiter.finish(0.1, 0, Outcome.REFUSED)
+    limiter.finish(0.1, 0, Signal.OK)
+    limiter.finish(0.1, 0, Signal.REFUSED)
     assert limiter.ready_at() == math.inf
     limiter.ceiling = 2
     assert fill(limiter, 0.2) == 2
@@ -113,7 +113,7 @@ def test_a_fast_rate_is_reached_with_late_timers():
 
 def test_a_request_that_was_not_sent_gives_its_time_back():
     limiter = Limiter(8, interval=2)
-    times = one_by_one(limiter, [Outcome.OK] + [Outcome.UNSENT] * 50 + [Outcome.OK] * 2)
+    times = one_by_one(limiter, [Signal.OK] + [Signal.UNSENT] * 50 + [Signal.OK] * 2)
     assert 2 <= times[1] < times[-2] < 3
     assert times[-1] - times[-2] >= 2
 
@@ -122,28 +122,28 @@ def test_giving_time_back_never_crowds_a_later_start():
     limiter = Limiter(8, interval=2)
     limiter.start(0)
     limiter.start(2)
-    limiter.finish(2.1, 0, Outcome.UNSENT)
+    limiter.finish(2.1, 0, Signal.UNSENT)
     assert limiter.ready_at() == 4
 
 
 def test_refusals_of_requests_sent_together_cut_once():
     limiter = Limiter(8)
     fill(limiter, 0)
-    limiter.finish(0.1, 0, Outcome.OK)
+    limiter.finish(0.1, 0, Signal.OK)
     for _ in range(7):
-        limiter.finish(0.1, 0, Outcome.REFUSED)
+        limiter.finish(0.1, 0, Signal.REFUSED)
     assert (limiter.limit, limiter.held_by(0.1)) == (4, "the site's 429s")
 
 
 @pytest.mark.parametrize("pages_before", [0, 5])
 def test_a_lone_refusal_does_not_stall_a_small_crawl(pages_before):
-    outcomes = [Outcome.OK] * pages_before + [Outcome.REFUSED] + [Outcome.OK] * 20
-    assert one_by_one(Limiter(8), outcomes)[-1] < 0.5
+    signals = [Signal.OK] * pages_before + [Signal.REFUSED] + [Signal.OK] * 20
+    assert one_by_one(Limiter(8), signals)[-1] < 0.5
 
 
 def test_refusals_in_a_row_mean_longer_waits_up_to_a_minute():
     limiter = Limiter(8)
-    times = one_by_one(limiter, [Outcome.OK] + [Outcome.REFUSED] * 20)
+    times = one_by_one(limiter, [Signal.OK] + [Signal.REFUSED] * 20)
     waits = [round(later - earlier, 1) for earlier, later in pairwise(times)]
     assert waits == sorted(waits)
     assert waits[-1] == 60
@@ -155,7 +155,7 @@ def test_refusals_in_a_row_mean_longer_waits_up_to_a_minute():
 def test_a_captcha_counts_as_a_refusal_and_not_as_a_page():
     limiter, now = Limiter(8), 0.0
     for _ in range(10):
-        (sent,) = one_by_one(limiter, [Outcome.OK], now)
+        (sent,) = one_by_one(limiter, [Signal.OK], now)
         now = sent + 0.02
         limiter.refused(now, sent)
     assert 4 <= limiter.limit < 4.5
@@ -164,15 +164,15 @@ def test_a_captcha_counts_as_a_refusal_and_not_as_a_page():
 
 def test_stray_503s_are_no_refusals():
     limiter = Limiter(8)
-    one_by_one(limiter, ([Outcome.OK] * 9 + [Outcome.UNAVAILABLE]) * 50)
+    one_by_one(limiter, ([Signal.OK] * 9 + [Signal.UNAVAILABLE]) * 50)
     assert (limiter.refusing, limiter.limit) == (False, 8)
 
 
 def test_503s_that_slowing_down_does_not_cure_stop_counting():
     limiter = Limiter(8)
-    times = one_by_one(limiter, [Outcome.OK] * 5 + [Outcome.UNAVAILABLE] * 12)
+    times = one_by_one(limiter, [Signal.OK] * 5 + [Signal.UNAVAILABLE] * 12)
     assert (limiter.refusing, limiter.limit) == (True, 4)
-    times = one_by_one(limiter, [Outcome.UNAVAILABLE] * 100, times[-1] + 0.01)
+    times = one_by_one(limiter, [Signal.UNAVAILABLE] * 100, times[-1] + 0.01)
     assert (limiter.refusing, limiter.limit) == (False, 8)
     assert times[-1] < 12
 
@@ -199,10 +199,10 @@ def test_a_pause_is_never_shortened():
 
 def test_halving_lasts():
     limiter = Limiter(8)
-    times = one_by_one(limiter, [Outcome.OK] * 10)
+    times = one_by_one(limiter, [Signal.OK] * 10)
     limiter.halve()
     assert limiter.limit == 4
-    one_by_one(limiter, [Outcome.OK] * 500, times[-1] + 1)
+    one_by_one(limiter, [Signal.OK] * 500, times[-1] + 1)
     assert limiter.limit < 4.5
 
 
@@ -225,7 +225,7 @@ def test_what_was_learnt_survives_a_restart(course, cause):
 @pytest.mark.parametrize("seed", range(30))
 def test_no_sequence_of_events_jams_it(seed):
     rng, limiter, now, sent = random.Random(seed), Limiter(8), 0.0, []
-    weights = [rng.random() ** 2 for _ in Outcome]
+    weights = [rng.random() ** 2 for _ in Signal]
     for _ in range(1000):
         now += rng.choice([0, 0, 0.001, 0.1, 30])
         limiter.ceiling = rng.choice([0, 1, 8, 500]) if rng.random() < 0.05 else limiter.ceiling
@@ -233,8 +233,8 @@ def test_no_sequence_of_events_jams_it(seed):
             limiter.start(now)
             sent.append(now)
         elif sent:
-            (outcome,) = rng.choices(list(Outcome), weights)
-            limiter.finish(now, sent.pop(rng.randrange(len(sent))), outcome)
+            (signal,) = rng.choices(list(Signal), weights)
+            limiter.finish(now, sent.pop(rng.randrange(len(sent))), signal)
         elif rng.random() < 0.05:
             limiter.halve()
         if limiter.ceiling and not sent:

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from crawler.limits.shares import Ask, grant
+from crawler.limits.shares import ShareRequest, grant
 
 
 @dataclass
@@ -23,9 +23,11 @@ class Job:
 
     def ask(self, id):
         member = self.members[id]
-        ask = Ask(self.budget, max(member.ceiling, member.open), member.divisible, member.urgent)
+        ask = ShareRequest(
+            self.budget, max(member.ceiling, member.open), member.divisible, member.urgent
+        )
         member.answer = grant(id, ask, list(self.table.values()))
-        self.table[id] = ask.holding(id, member.answer)
+        self.table[id] = ask.share(id, member.answer)
 
     def hear(self, id):
         member = self.members[id]

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from crawler import Blocked, Request, Retry, Spider
-from crawler.limits import backoff, health
+from crawler.limits import backoff, breaker
 from tests.conftest import Follower
 from tests.site import Hangup, after, anchors, moved, status
 
@@ -119,7 +119,7 @@ def test_an_outage_beyond_patience_is_a_named_loss(serve, crawl):
 
 @pytest.mark.parametrize("robots", [True, False])
 def test_a_host_that_never_answers_is_given_up_with_the_cause(serve, crawl, monkeypatch, robots):
-    monkeypatch.setattr(health, "FIRST_CONTACT", 0.4)
+    monkeypatch.setattr(breaker, "FIRST_CONTACT", 0.4)
     site = serve({})
     site.close()
     crawled = crawl(*(site / n for n in range(100)), robots=robots)

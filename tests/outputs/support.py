@@ -18,7 +18,7 @@ ALL = [*ADDABLE, ".parquet", ".xlsx"]
 class Log:
     def __init__(self, items=(), batch=3):
         self.items = []
-        self.marks = {}
+        self.checkpoints = {}
         self.batch = batch
         self.add(items)
 
@@ -28,11 +28,11 @@ class Log:
     async def items_after(self, position):
         return self.items[position : position + self.batch]
 
-    async def load_mark(self, name):
-        return json.loads(self.marks.get(name, "null"))
+    async def load_checkpoint(self, name):
+        return json.loads(self.checkpoints.get(name, "null"))
 
-    async def save_mark(self, name, mark):
-        self.marks[name] = json.dumps(mark)
+    async def save_checkpoint(self, name, checkpoint):
+        self.checkpoints[name] = json.dumps(checkpoint)
 
 
 def numbered(start, stop):

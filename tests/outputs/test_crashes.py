@@ -9,7 +9,7 @@ import stat
 import pytest
 
 from crawler.errors import CannotContinue, UsageError
-from crawler.outputs import appended
+from crawler.outputs import streaming
 from tests.outputs.support import ALL, Log, numbered, numbers, run
 
 
@@ -48,8 +48,8 @@ class Recorder(Log):
             self.synced_bytes[status.st_ino] = self.content(name)
         self.note()
 
-    async def save_mark(self, name, mark):
-        await super().save_mark(name, mark)
+    async def save_checkpoint(self, name, checkpoint):
+        await super().save_checkpoint(name, checkpoint)
         self.note()
 
     def note(self):
@@ -70,7 +70,7 @@ class Recorder(Log):
             for names in (self.synced_names, self.names())
         ]
         for files in (killed, *cuts):
-            state = (files, dict(self.marks), list(self.items))
+            state = (files, dict(self.checkpoints), list(self.items))
             if state not in self.states:
                 self.states.append(state)
 
@@ -78,7 +78,7 @@ class Recorder(Log):
 @pytest.mark.parametrize("extension", [".jsonl", ".jsonl.gz", ".json", ".csv", ".sqlite"])
 @pytest.mark.parametrize("start", ["new", "add", "replace"])
 def test_each_item_once_after_a_crash_at_any_step(tmp_path, monkeypatch, extension, start):
-    monkeypatch.setattr(appended, "BYTES_BETWEEN_MARKS", 90)
+    monkeypatch.setattr(streaming, "BYTES_BETWEEN_CHECKPOINTS", 90)
     path, replace = tmp_path / f"out{extension}", start == "replace"
     if start != "new":
         run(Log(numbered(-2, 0)), path)
@@ -95,26 +95,26 @@ def test_each_item_once_after_a_crash_at_any_step(tmp_path, monkeypatch, extensi
         run(log, path, replace=replace, during=crawl)
 
     assert len(log.states) > 10
-    for files, marks, items in log.states:
+    for files, checkpoints, items in log.states:
         for leftover in tmp_path.iterdir():
             leftover.unlink()
         for name, content in files.items():
             (tmp_path / name).write_bytes(content)
         resumed = Log(numbered(0, len(items) + 2), batch=5)
-        resumed.marks = marks
+        resumed.checkpoints = checkpoints
         run(resumed, path, replace=replace)
         assert numbers(path) == list(range(-2 if start == "add" else 0, len(items) + 2))
         assert list(tmp_path.iterdir()) == [path]
 
 
 def killed_while_writing(path):
-    log, marks = Log(numbered(0, 9)), {}
+    log, checkpoints = Log(numbered(0, 9)), {}
 
     async def freeze(outputs):
-        marks.update(log.marks)
+        checkpoints.update(log.checkpoints)
 
     run(log, path, during=freeze)
-    log.marks = marks
+    log.checkpoints = checkpoints
     return log
 
 
@@ -174,11 +174,11 @@ def test_catching_up_neither_syncs_nor_saves_each_time(tmp_path, monkeypatch):
     log, steps = Log(numbered(0, 1)), []
 
     async def crawl(outputs):
-        marks = dict(log.marks)
+        checkpoints = dict(log.checkpoints)
         monkeypatch.setattr(os, "fsync", steps.append)
         for n in range(1, 20):
             log.add([{"n": n}])
             await outputs.catch_up()
-        assert (steps, log.marks, outputs.position) == ([], marks, 20)
+        assert (steps, log.checkpoints, outputs.position) == ([], checkpoints, 20)
 
     run(log, tmp_path / "out.jsonl", during=crawl)

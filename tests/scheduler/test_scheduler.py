@@ -8,7 +8,7 @@ from itertools import count, pairwise
 
 import pytest
 
-from crawler.limits.limiter import Outcome
+from crawler.limits.limiter import Signal
 from crawler.scheduler import Purpose, Scheduler, Ticket
 from crawler.scheduler import scheduler as module
 from crawler.settings import load_settings
@@ -44,7 +44,7 @@ def simulate(scheduler, tickets, rng):
             return starts
         while open_requests and open_requests[0][0] <= now:
             attempt = heapq.heappop(open_requests)[2]
-            scheduler.release(attempt, now, Outcome.OK)
+            scheduler.release(attempt, now, Signal.OK)
             scheduler.remove(attempt.ticket, now)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from crawler.errors import CannotContinue, UsageError
-from crawler.limits.shares import Ask
+from crawler.limits.shares import ShareRequest
 from crawler.store.database import LeaseLost
 from tests.store.databases import PASSWORD, Place
 from tests.store.steps import SHOP, joined, lease, link, pages, tell
@@ -86,7 +86,7 @@ def test_a_job_that_outgrows_its_statistics_reads_no_more_rows_for_a_batch(place
 def test_a_share_that_stays_the_same_is_not_written_again(place):
     worker, versions = joined(place), []
     for _ in range(2):
-        tell(worker, asks={SHOP: Ask(8, 8, True, False)})
+        tell(worker, share_requests={SHOP: ShareRequest(8, 8, True, False)})
         versions += worker.store.database.select("CAST(xmin AS TEXT)", "FROM shares")
     assert versions[0] == versions[1]
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crawler.limits.shares import Ask
+from crawler.limits.shares import ShareRequest
 from crawler.scheduler import Domain
 from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
@@ -135,11 +135,13 @@ def test_one_request_gets_a_redirects_target(one, two):
 
 def test_slots_pass_on_only_once_they_are_out_of_use(one, two):
     def share(worker, in_use):
-        return tell(worker, asks={SHOP: Ask(8, in_use, True, False)}).shares[SHOP]
+        return tell(worker, share_requests={SHOP: ShareRequest(8, in_use, True, False)}).shares[
+            SHOP
+        ]
 
     assert [share(one, 0), share(two, 0), share(one, 8), share(two, 0)] == [8, 0, 4, 0]
     assert [share(one, 4), share(two, 0)] == [4, 4]
-    tell(one, asks={SHOP: None})
+    tell(one, share_requests={SHOP: None})
     assert share(two, 4) == 8
 
 

@@ -1,4 +1,4 @@
-"""A format turns items into bytes, and knows nothing of crashes, marks or the event loop."""
+"""A format turns items into bytes, and knows nothing of crashes, checkpoints or the event loop."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path

@@ -24,7 +24,7 @@ _is_formula = re.compile(r"(?!-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z)\s*[-=+@－
 
 
 @dataclass
-class Layout:
+class Dialect:
     delimiter: str
     bom: str = BOM
     newline: str = "\r\n"
@@ -35,24 +35,24 @@ class Csv(Format):
     delimiter = ","
 
     def write(self, file: BinaryIO, items: Items) -> None:
-        _write(file, Layout(self.delimiter), (), items)
+        _write(file, Dialect(self.delimiter), (), items)
 
     def add(self, earlier: BinaryIO, file: BinaryIO, items: Items) -> None:
         _write(file, *self._read(earlier), items)
 
     def check(self, earlier: BinaryIO) -> None:
         try:
-            layout, records = self._read(earlier)
+            dialect, records = self._read(earlier)
             for number, (_, width) in enumerate(records, 2):
-                if width > len(layout.header):
+                if width > len(dialect.header):
                     raise ValueError(f"row {number} has more cells than the header")
         except UnicodeDecodeError as error:
             raise ValueError("it is not UTF-8 text") from error
         except csv.Error as error:
             raise ValueError(f"its quotes do not pair up ({error})") from error
 
-    def _read(self, earlier: BinaryIO) -> tuple[Layout, Iterator[tuple[str, int]]]:
-        """The layout, and the text and number of cells of each row below the header."""
+    def _read(self, earlier: BinaryIO) -> tuple[Dialect, Iterator[tuple[str, int]]]:
+        """The dialect, and the text and number of cells of each row below the header."""
         csv.field_size_limit(sys.maxsize)
         lines = _lines(earlier)
         first = next(lines, "")
@@ -65,8 +65,8 @@ class Csv(Format):
         records = _records(chain([first], lines), delimiter)
         text, header = next(((text, cells) for text, cells in records if cells), ("", []))
         newline = text[len(text.rstrip("\r\n")) :] or "\r\n"
-        layout = Layout(delimiter, bom, newline, header)
-        return layout, ((text, len(cells)) for text, cells in records)
+        dialect = Dialect(delimiter, bom, newline, header)
+        return dialect, ((text, len(cells)) for text, cells in records)
 
 
 class Tsv(Csv):
@@ -92,25 +92,25 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[str, list[s
 
 
 def _write(
-    file: BinaryIO, layout: Layout, earlier: Iterable[tuple[str, int]], items: Items
+    file: BinaryIO, dialect: Dialect, earlier: Iterable[tuple[str, int]], items: Items
 ) -> None:
-    header, columns = _place(items.columns(), layout.header)
+    header, columns = _place(items.columns(), dialect.header)
 
     def put(line: str) -> None:
         # Writers keep their own "\r\n", or they would leave a lone "\r" in a cell unquoted.
-        file.write((line.rstrip("\r\n") + layout.newline).encode())
+        file.write((line.rstrip("\r\n") + dialect.newline).encode())
 
     sink = SimpleNamespace(write=put)
     if header:
-        file.write(layout.bom.encode())
+        file.write(dialect.bom.encode())
         # Quoted, another delimiter in a name cannot be taken for the file's own.
         unclear = set("".join(header)) & set(DELIMITERS)
         quoting: Any = csv.QUOTE_ALL if unclear else csv.QUOTE_MINIMAL
-        csv.writer(sink, delimiter=layout.delimiter, quoting=quoting).writerow(header)
+        csv.writer(sink, delimiter=dialect.delimiter, quoting=quoting).writerow(header)
     for text, width in earlier:
-        put(text.rstrip("\r\n") + layout.delimiter * (len(header) - width) if width else "")
+        put(text.rstrip("\r\n") + dialect.delimiter * (len(header) - width) if width else "")
     rows = (map(as_cell, row) for row in items.rows(columns))
-    csv.writer(sink, delimiter=layout.delimiter).writerows(rows)
+    csv.writer(sink, delimiter=dialect.delimiter).writerows(rows)
 
 
 def _place(fields: list[str], earlier_header: list[str]) -> tuple[list[str], list[Any]]:

@@ -14,7 +14,7 @@ from crawler.outputs.items import Items, as_text
 MAX_COLUMNS = 2000
 
 
-class Sqlite(Format):
+class SqliteFormat(Format):
     def write(self, file: BinaryIO, items: Items) -> None:
         with closing(sqlite3.connect(file.name, isolation_level=None)) as database:
             (journal_mode,) = database.execute("PRAGMA journal_mode").fetchone()

@@ -1,7 +1,8 @@
-"""A file that grows with the crawl: it holds what its mark says, then only the log's next items.
+"""A file that grows with the crawl: what its checkpoint describes, then the log's next items.
 
-A mark is saved after the bytes that it describes are on disk, and before any that follow them are
-written. After a crash, what follows is cut off and written again, once it has proved to be ours.
+A checkpoint is saved after the bytes that it describes are on disk, and before any that follow them
+are written. After a crash, what follows is cut off and written again, once it has proved to be
+ours.
 """
 
 import os
@@ -16,29 +17,35 @@ from crawler import durable
 from crawler.outputs import disk, jsonlines
 from crawler.outputs.base import FileOutput, Stream, Unwritten
 
-BYTES_BETWEEN_MARKS = 8 << 20
+BYTES_BETWEEN_CHECKPOINTS = 8 << 20
 
 
-class Mark(NamedTuple):
+class Checkpoint(NamedTuple):
     position: int  # The last item in the file.
     start: int  # The job's own bytes are those from `start` to `end`.
     end: int
     crc: int = 0
-    room: int = 0  # How many more may be written before the next mark. Zero after a clean stop.
+    headroom: int = (
+        0  # How many more may be written before the next checkpoint. Zero after a clean stop.
+    )
 
-    def after(self, items: int, data: bytes) -> "Mark":
+    def after(self, items: int, data: bytes) -> "Checkpoint":
         crc, size = zlib.crc32(data, self.crc), len(data)
-        return Mark(self.position + items, self.start, self.end + size, crc, self.room - size)
+        return Checkpoint(
+            self.position + items, self.start, self.end + size, crc, self.headroom - size
+        )
 
 
-class Appended(FileOutput, Stream):
-    _mark: Mark | None = None  # Where the file stands now; None until the job first writes to it.
+class StreamingOutput(FileOutput, Stream):
+    _checkpoint: Checkpoint | None = (
+        None  # Where the file stands now; None until the job first writes to it.
+    )
     _modified = 0
 
     async def open(self) -> None:
-        saved = await self.load_mark()
+        saved = await self.load_checkpoint()
         if saved:
-            await self._recover(Mark(*saved))
+            await self._recover(Checkpoint(*saved))
         elif not self.target.replace:
             await to_thread(self._missing_newline)
 
@@ -54,18 +61,18 @@ class Appended(FileOutput, Stream):
         await self._keep_hold()
         while await self.advance():
             pass
-        if self._mark:
-            await self._save(self._mark._replace(room=0))
+        if self._checkpoint:
+            await self._save(self._checkpoint._replace(headroom=0))
         elif finished and not self.path.exists():
             await to_thread(self._create_empty)
         return []
 
     async def _append(self, items: list[str]) -> None:
         data = await to_thread(jsonlines.encode, items, self.gzipped)
-        mark = self._mark or await to_thread(self._begin)
-        if len(data) > mark.room:
-            mark = mark._replace(room=max(len(data), BYTES_BETWEEN_MARKS))
-            await self._save(mark)
+        checkpoint = self._checkpoint or await to_thread(self._begin)
+        if len(data) > checkpoint.headroom:
+            checkpoint = checkpoint._replace(headroom=max(len(data), BYTES_BETWEEN_CHECKPOINTS))
+            await self._save(checkpoint)
         try:
             async with aiofiles.open(self.path, "ab", opener=_only_if_there) as file:
                 await file.write(data)
@@ -73,57 +80,62 @@ class Appended(FileOutput, Stream):
             return  # It was moved this instant, which the next step notices.
         except OSError:
             with suppress(OSError):  # Leave no half line on a full disk.
-                await to_thread(os.truncate, self.path, mark.end)
+                await to_thread(os.truncate, self.path, checkpoint.end)
             raise
-        self._stand_at(mark.after(len(items), data))
+        self._stand_at(checkpoint.after(len(items), data))
         _, self._modified = await to_thread(disk.stamp, self.path)
 
-    async def _save(self, mark: Mark) -> None:
+    async def _save(self, checkpoint: Checkpoint) -> None:
         await to_thread(durable.sync, self.path, self.path.parent)
-        await self.save_mark(list(mark))
-        self._stand_at(mark)
+        await self.save_checkpoint(list(checkpoint))
+        self._stand_at(checkpoint)
 
-    def _stand_at(self, mark: Mark | None) -> None:
-        self._mark = mark
-        self.position = mark.position if mark else 0
+    def _stand_at(self, checkpoint: Checkpoint | None) -> None:
+        self._checkpoint = checkpoint
+        self.position = checkpoint.position if checkpoint else 0
 
     async def _keep_hold(self) -> bool:
         """Whether the file is as we left it. If not, it is taken up again as after a crash."""
-        mark = self._mark
-        if not mark or await to_thread(disk.stamp, self.path) == (mark.end, self._modified):
+        checkpoint = self._checkpoint
+        if not checkpoint or await to_thread(disk.stamp, self.path) == (
+            checkpoint.end,
+            self._modified,
+        ):
             return True
         await self.open()
         return False
 
-    async def _recover(self, mark: Mark) -> None:
+    async def _recover(self, checkpoint: Checkpoint) -> None:
         size = await to_thread(disk.size_of, self.path)
         if not size:
             self.note_missing()
             self._stand_at(None)
             return
-        crc = await to_thread(disk.checksum, self.path, mark.start, mark.end)
-        if size < mark.end or crc != mark.crc:
+        crc = await to_thread(disk.checksum, self.path, checkpoint.start, checkpoint.end)
+        if size < checkpoint.end or crc != checkpoint.crc:
             raise self.edited()
-        if size > mark.end and not mark.room:
+        if size > checkpoint.end and not checkpoint.headroom:
             # The job had stopped cleanly, so these lines are another's. Ours go after them.
-            mark = await to_thread(self._start_at_end, mark.position)
-        elif size > mark.end:
-            if size > mark.end + mark.room or not await self._tail_is_ours(mark):
+            checkpoint = await to_thread(self._start_at_end, checkpoint.position)
+        elif size > checkpoint.end:
+            if size > checkpoint.end + checkpoint.headroom or not await self._tail_is_ours(
+                checkpoint
+            ):
                 raise self.edited()
-            await to_thread(os.truncate, self.path, mark.end)
+            await to_thread(os.truncate, self.path, checkpoint.end)
             await to_thread(durable.sync, self.path)
         _, self._modified = await to_thread(disk.stamp, self.path)
-        self._stand_at(mark)
+        self._stand_at(checkpoint)
 
-    async def _tail_is_ours(self, mark: Mark) -> bool:
+    async def _tail_is_ours(self, checkpoint: Checkpoint) -> bool:
         async with aiofiles.open(self.path, "rb") as file:
-            await file.seek(mark.end)
+            await file.seek(checkpoint.end)
             tail = await file.read()
         try:
             text = await to_thread(jsonlines.decode_torn, tail, self.gzipped)
         except ValueError:
             return False
-        position, checked = mark.position, 0
+        position, checked = checkpoint.position, 0
         while checked < len(text) and (items := await self.log.items_after(position)):
             ours = jsonlines.encode(items)
             found = text[checked : checked + len(ours)]
@@ -133,17 +145,17 @@ class Appended(FileOutput, Stream):
             checked += len(ours)
         return checked >= len(text)
 
-    def _begin(self) -> Mark:
+    def _begin(self) -> Checkpoint:
         durable.make_folder(self.path.parent)
         if self.target.replace:
             self.path.write_bytes(b"")
         return self._start_at_end(0)
 
-    def _start_at_end(self, position: int) -> Mark:
+    def _start_at_end(self, position: int) -> Checkpoint:
         newline = self._missing_newline()
         with self.path.open("ab") as file:
             file.write(newline)
-            return Mark(position, start=file.tell(), end=file.tell())
+            return Checkpoint(position, start=file.tell(), end=file.tell())
 
     def _missing_newline(self) -> bytes:
         try:

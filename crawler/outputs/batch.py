@@ -1,7 +1,7 @@
 """A file that is built when the crawl stops, and changes in one rename or not at all.
 
-The draft goes to disk, then a mark that describes both it and the file it replaces, and then comes
-the rename. Whichever of the two a crash leaves, the mark says which items it holds.
+The draft goes to disk, then a checkpoint that describes both it and the file it replaces, and then
+comes the rename. Whichever of the two a crash leaves, the checkpoint says which items it holds.
 """
 
 import os
@@ -24,7 +24,7 @@ class Version(NamedTuple):
     disposable: bool = False  # It is to be replaced, not added to.
 
 
-class Rebuilt(FileOutput):
+class BatchOutput(FileOutput):
     def __init__(self, target: Target, log: ItemLog, format: Format) -> None:
         super().__init__(target, log)
         self._format = format
@@ -32,7 +32,7 @@ class Rebuilt(FileOutput):
         self._versions: list[Version] = []
 
     async def open(self) -> None:
-        self._versions = [Version(*saved) for saved in await self.load_mark() or ()]
+        self._versions = [Version(*saved) for saved in await self.load_checkpoint() or ()]
         self.position = (await to_thread(self._inspect)).position
 
     async def close(self, finished: bool) -> list[Unwritten]:
@@ -68,7 +68,7 @@ class Rebuilt(FileOutput):
         items = Items(self.log, after=0 if old.disposable else old.position)
         try:
             new = await to_thread(self._write_draft, old, items)
-            await self.save_mark([list(new), list(old)])
+            await self.save_checkpoint([list(new), list(old)])
             await to_thread(self._publish)
         finally:
             items.abandoned = True  # If we were cancelled, the thread stops at its next batch.

@@ -11,7 +11,7 @@ RESET_GRAIN = 1.0  # resets come in whole seconds, so those of one period differ
 
 
 @dataclass(slots=True)
-class Allowance:
+class QuotaTracker:
     remaining: float = math.inf
     reset_at: float = -math.inf
     whole: float = math.inf  # the most that a fresh period has been seen to hold
@@ -22,7 +22,7 @@ class Allowance:
         reset_at = now + quota.reset
         same_period = now < self.reset_at and reset_at < self.reset_at + RESET_GRAIN
         if same_period:
-            # Answers overtake one another, and the lowest count is the latest.
+            # Responses overtake one another, and the lowest count is the latest.
             self.remaining = min(self.remaining, quota.remaining)
             self.reset_at = min(self.reset_at, reset_at)
         else:

@@ -1,4 +1,4 @@
-"""The window that a site's latency allows. Slowness is our doing only if asking less cures it.
+"""Limits open requests when a site slows down, and lifts that limit if it does not help.
 
 Latency is judged on batches in sending order, one batch at a time: in order of arrival the quick
 pages come first, and a mix of quick and slow ones would look like a trend.
@@ -13,14 +13,16 @@ FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 8, 24, 200
 PRECISION = 0.1  # batches are sized for this relative error in their mean
 TOLERATED = 0.6  # delay that counts as strain, as a share of the best latency
 HARMLESS = 0.05  # seconds of delay that never do
-# Latency after halving the window, as a share of that before. Full relief means that requests
-# were still queueing, so the window is halved again.
+# Latency after halving the limit, as a share of that before. Full relief means that requests
+# were still queueing, so the limit is halved again.
 NO_RELIEF, FULL_RELIEF = 0.85, 0.62
-LOOP_TURNS = 10  # an answer takes several turns of our event loop, and each is late by the lag
+LOOP_TURNS = 10  # a response takes several turns of our event loop, and each is late by the lag
 
 
 @dataclass(slots=True)
-class Batch:
+class Sample:
+    """The timings of a batch of requests."""
+
     size: int = FIRST_BATCH
     first: float = math.inf  # when its first and last requests were sent
     last: float = -math.inf
@@ -34,9 +36,9 @@ class Batch:
 
 
 @dataclass(slots=True)
-class Strain:
-    batch: Batch = field(default_factory=Batch)
-    window: float = math.inf
+class LatencyController:
+    batch: Sample = field(default_factory=Sample)
+    limit: float = math.inf
     best: float = math.inf  # the site's latency when we do not strain it
     best_of: float = SMALLEST_BATCH  # pages
     too_slow: float = math.inf
@@ -67,17 +69,17 @@ class Strain:
         if batch.finished >= batch.started >= batch.size:
             if batch.seconds and 2 * batch.timed >= batch.started:
                 self._judge(batch)
-            # A noisy site needs large batches, but not while it is held to a small window.
-            size = min(self.spread / PRECISION**2, 8 * self.window, LARGEST_BATCH)
-            self.batch = Batch(max(int(size), SMALLEST_BATCH))
+            # A noisy site needs large batches, but not while it is held to a low limit.
+            size = min(self.spread / PRECISION**2, 8 * self.limit, LARGEST_BATCH)
+            self.batch = Sample(max(int(size), SMALLEST_BATCH))
 
     def learnt(self) -> dict[str, float]:
-        return {"window": self.window, "best": self.best} if self.window < math.inf else {}
+        return {"window": self.limit, "best": self.best} if self.limit < math.inf else {}
 
     def restore(self, learnt: dict[str, float]) -> None:
-        self.window, self.best = learnt.get("window", math.inf), learnt.get("best", math.inf)
+        self.limit, self.best = learnt.get("window", math.inf), learnt.get("best", math.inf)
 
-    def _judge(self, batch: Batch) -> None:
+    def _judge(self, batch: Sample) -> None:
         mean, load = batch.seconds / batch.timed, batch.load / batch.started
         spread = max(0.0, batch.squares / batch.timed / mean**2 - 1)
         self.spread += (spread - self.spread) / (1 if spread > self.spread else 4)
@@ -94,14 +96,14 @@ class Strain:
         if before and mean > best + delay / 2 and high > before * NO_RELIEF:
             # It was not our load. This is how the site is now.
             self.best, self.best_of = mean, batch.timed
-            self.window, self.too_slow = math.inf, high * (1 + TOLERATED)
+            self.limit, self.too_slow = math.inf, high * (1 + TOLERATED)
         elif low > self.too_slow or mean < before * FULL_RELIEF:
-            self.window, self.before_halving = max(1.0, min(load, self.window) // 2), mean
-        elif self.window < 4 * load:
+            self.limit, self.before_halving = max(1.0, min(load, self.limit) // 2), mean
+        elif self.limit < 4 * load:
             # By Little's law this aims at a short queue, so that the site is never idle.
-            self.window *= min(max((best + delay / 2) / mean, 1), 2)
+            self.limit *= min(max((best + delay / 2) / mean, 1), 2)
         else:
-            self.window = math.inf
+            self.limit = math.inf
 
     def _noise(self, pages: float) -> float:
         """The factor by which the mean of so many pages may be off: two standard errors."""

@@ -1,4 +1,4 @@
-"""Whether bare 503s are refusals.
+"""Decides whether 503s without a Retry-After are refusals.
 
 They are only when they come much thicker than is usual for the site, and only for as long as
 slowing down may still cure them.
@@ -9,19 +9,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-MOST_STRAYS = 0.25  # a larger share of answers is never put down to chance
-LONG_MEMORY, SHORT_MEMORY = 100, 32  # answers
+MOST_BY_CHANCE = 0.25  # a larger share of responses is never put down to chance
+LONG_MEMORY, SHORT_MEMORY = 100, 32  # responses
 CURED_AFTER = 12  # pages in a row
 FUTILE_AFTER = 20  # cuts and waits without a cure
-EXCUSED_FOR = 2000  # answers
+EXCUSED_FOR = 2000  # responses
 
 
 @dataclass(slots=True)
-class Strays:
+class UnavailableClassifier:
     refusing: bool = False
-    recent: float = 0.0  # share of answers that were 503s
+    recent: float = 0.0  # share of responses that were 503s
     usual: float = 0.05  # and that share when we are below any limit
-    learning: float = math.inf  # answers from which `usual` may still be learnt
+    learning: float = math.inf  # responses from which `usual` may still be learnt
     excess: float = 0.0  # 503s beyond what chance explains
     clean_run: int = 0
     uncured: int = 0
@@ -59,9 +59,10 @@ class Strays:
         if self.excused:
             self.excused -= 1
             return
-        by_chance = min(0.04 + 2.5 * self.usual, MOST_STRAYS)
-        self.excess = max(0.0, self.excess + failed - by_chance)
-        self.recent += (failed - self.recent) / SHORT_MEMORY
+        by_chance = min(0.04 + 2.5 * self.usual, MOST_BY_CHANCE)
+        failures = 1 if failed else 0
+        self.excess = max(0.0, self.excess + failures - by_chance)
+        self.recent += (failures - self.recent) / SHORT_MEMORY
         if self.learning and not self.refusing:
             self.learning -= 1
-            self.usual += (failed - self.usual) / LONG_MEMORY
+            self.usual += (failures - self.usual) / LONG_MEMORY

@@ -32,6 +32,14 @@ class CannotContinue(Exception):
     """The message names what to put right before resuming."""
 
 
+class InternalError(CannotContinue):
+    """A fault in crawler's own code, which no site or spider is to be blamed for."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(f"a fault in crawler itself, {type(error).__name__}: {error}")
+        self.__cause__ = error
+
+
 class Failure(Exception):
     """`cause` is a short phrase that failures are grouped by; `detail` is about this one."""
 
@@ -69,6 +77,18 @@ class NetworkError(Failure):
     def __init__(self, cause: str, detail: str = "", *, sent: bool = True) -> None:
         super().__init__(cause, detail)
         self.sent = sent
+
+
+class TimedOut(NetworkError):
+    """The request was sent, and no whole response came in time."""
+
+
+class BadCertificate(NetworkError):
+    pass
+
+
+class ProxyFailure(NetworkError):
+    """The proxy failed, which says nothing about the site."""
 
 
 class Skipped(Failure):

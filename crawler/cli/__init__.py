@@ -9,8 +9,6 @@ from crawler.errors import CannotContinue, UsageError
 
 
 def main() -> None:
-    # httpx imports its own command line, with click and rich, wherever those are installed.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     from crawler.cli.commands import app
 

@@ -1,8 +1,8 @@
-"""One request, one answer: no retry, no redirect, no cookie."""
+"""Sends one request and reads its response. Retries, redirects and cookies are not its job."""
 
+from crawler.downloader.address_filter import AddressFilter
 from crawler.downloader.downloader import Downloader
-from crawler.downloader.failures import ProxyFailure
-from crawler.downloader.files import Files
-from crawler.downloader.guard import Guard
+from crawler.downloader.files import FileStore
+from crawler.downloader.named_hosts import NamedHosts
 
-__all__ = ["Downloader", "Files", "Guard", "ProxyFailure"]
+__all__ = ["AddressFilter", "Downloader", "FileStore", "NamedHosts"]

@@ -1,8 +1,14 @@
-"""The default httpx transport: aiohttp's connection pool and parser, and nothing else of it."""
+"""The default transport: aiohttp's connection pool and parser, without its session.
+
+A session would repeat the middleware's work, and would send a request again on a dropped
+connection, unseen by the limiter. This is the only file that reaches below aiohttp's public
+interface. Its tests check each thing that it assumes; run them before raising the pin.
+"""
 
 import asyncio
 import ssl
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -13,6 +19,8 @@ from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
+from crawler.downloader.failures import explain
+from crawler.downloader.transport import RawHeaders, WireRequest, WireResponse
 from crawler.http import headers, urls
 
 _LONGEST_HEADER = 256 * 1024  # as much as browsers take for all headers together
@@ -22,8 +30,10 @@ _CONTROL = bytes([*range(9), *range(10, 32), 127])  # none but our own line ends
 
 
 class Connector(aiohttp.TCPConnector):
-    """aiohttp limits the connections in use but not the idle ones, of which a crawl of many hosts
-    leaves thousands. This closes the idlest before it opens one too many."""
+    """A pool that closes its idlest connection before it opens one too many.
+
+    aiohttp limits only the connections in use, and a crawl of many hosts leaves thousands idle.
+    """
 
     def __init__(self, resolver: AbstractResolver, most_sockets: int) -> None:
         super().__init__(limit=0, resolver=resolver, ttl_dns_cache=300, dns_cache_max_size=4096)
@@ -45,48 +55,51 @@ class Connector(aiohttp.TCPConnector):
         return await super()._create_connection(*arguments, **options)
 
 
-class AiohttpTransport(httpx.AsyncBaseTransport):
-    """It uses no ClientSession. That would cost time for what the middleware does already, and
-    would send a request again on a dropped connection, behind the limiter's back."""
-
+class AiohttpTransport:
     def __init__(self, pool: Connector, tls: ssl.SSLContext | bool, proxy: str | None) -> None:
         self._pool, self._tls, self._proxy = pool, tls, proxy
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url = request.extensions.get("url") or urls.parse(str(request.url))
-        origin = urls.before_path(url)
-        route = self._pool.route(origin, self._tls, self._proxy)
-        timeout = _timeout(request.extensions.get("timeout", {}).get("connect"))
+    async def send(self, request: WireRequest, connect_timeout: float) -> WireResponse:
         try:
-            connection = await self._pool.connect(route, [], timeout)
+            return await self._send(request, connect_timeout)
+        except httpx.TransportError as error:
+            raise explain(error, proxied=bool(self._proxy)) from error
+
+    async def _send(self, request: WireRequest, connect_timeout: float) -> WireResponse:
+        """Raises httpx's errors, so that `explain` has one set to know."""
+        method, url, lines, body = request
+        origin = urls.before_path(url)
+        try:
+            route = self._pool.route(origin, self._tls, self._proxy)
+            connection = await self._pool.connect(route, [], _timeout(connect_timeout))
         except aiohttp.ClientHttpProxyError as error:
             raise httpx.ProxyError(f"{error.status} {error.message}") from None
         except TimeoutError as error:
             raise httpx.ConnectTimeout("") from error
         except (aiohttp.ClientError, OSError) as error:
             raise httpx.ConnectError(getattr(error, "strerror", None) or "") from error
+        except ValueError as error:  # a host name that IDNA or TLS does not take
+            raise httpx.LocalProtocolError("") from error
         try:
-            target, lines = url[len(origin) :], request.headers.raw
+            target = url[len(origin) :]
             if self._proxy and url.startswith("http:"):  # no tunnel: the proxy reads this request
                 target = url
                 if login := route.headers.get("Proxy-Authorization"):
                     lines = [line for line in lines if line[0].lower() != b"proxy-authorization"]
                     lines.append((b"Proxy-Authorization", login.encode()))
-            return await _exchange(connection, request, _head(request.method, target, lines))
-        except BaseException as error:
+            return await _exchange(connection, _head(method, target, lines) + body, method)
+        except BaseException:
             _close(connection)
-            if not isinstance(error, aiohttp.ClientError | HttpProcessingError | OSError):
-                raise
-            raise httpx.RemoteProtocolError(str(getattr(error, "message", error))[:200]) from error
+            raise
 
 
 def _route(origin: str, tls: ssl.SSLContext | bool, proxy: str | None) -> aiohttp.ClientRequest:
-    """The pool learns where to connect from a request. One for each origin will do."""
+    """A request that only tells the pool where to connect. One serves a whole origin."""
     url, via = URL(origin, encoded=True), URL(proxy) if proxy else None
     return aiohttp.ClientRequest("GET", url, loop=asyncio.get_running_loop(), ssl=tls, proxy=via)
 
 
-def _head(method: str, target: str, lines: list[tuple[bytes, bytes]]) -> bytes:
+def _head(method: str, target: str, lines: RawHeaders) -> bytes:
     start = f"{method} {target} HTTP/1.1".encode()
     head = b"\r\n".join([start, *map(b": ".join, lines), b"\r\n"])
     controls = len(head) - len(head.translate(None, _CONTROL))
@@ -95,12 +108,12 @@ def _head(method: str, target: str, lines: list[tuple[bytes, bytes]]) -> bytes:
     return head
 
 
-async def _exchange(connection: Connection, request: httpx.Request, head: bytes) -> httpx.Response:
+async def _exchange(connection: Connection, data: bytes, method: str) -> WireResponse:
     protocol = connection.protocol
     if protocol is None or protocol.transport is None or protocol.transport.is_closing():
-        raise aiohttp.ServerDisconnectedError
+        raise httpx.RemoteProtocolError("Server disconnected")
     protocol.set_response_params(
-        skip_payload=request.method == "HEAD",
+        skip_payload=method == "HEAD",
         read_until_eof=True,
         auto_decompress=False,
         read_bufsize=_BUFFER,
@@ -108,18 +121,22 @@ async def _exchange(connection: Connection, request: httpx.Request, head: bytes)
         max_field_size=_LONGEST_HEADER,
         max_headers=_MOST_HEADERS,
     )
-    protocol.transport.write(head + request.content)
-    answer, content = await protocol.read()
-    while 100 <= answer.code < 200 and answer.code != 101:  # such as 103 Early Hints
-        answer, content = await protocol.read()
-    return httpx.Response(
-        answer.code, headers=headers.from_raw(answer.raw_headers), stream=_Body(connection, content)
-    )
+    try:
+        protocol.transport.write(data)
+        head, content = await protocol.read()
+        while 100 <= head.code < 200 and head.code != 101:  # such as 103 Early Hints
+            head, content = await protocol.read()
+    except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
+        raise httpx.RemoteProtocolError(str(getattr(error, "message", error))[:200]) from error
+    return _AiohttpResponse(head.code, httpx.Headers(head.raw_headers), connection, content)
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, connection: Connection, content: aiohttp.StreamReader) -> None:
-        self._connection, self._content = connection, content
+@dataclass(slots=True)
+class _AiohttpResponse:
+    status: int
+    headers: httpx.Headers
+    _connection: Connection
+    _content: aiohttp.StreamReader
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
@@ -127,26 +144,26 @@ class _Body(httpx.AsyncByteStream):
     async def __anext__(self) -> bytes:
         try:
             chunk = await self._content.readany()
-        except (aiohttp.ClientError, HttpProcessingError) as error:
-            raise httpx.ReadError("the body was cut short") from error
+        except Exception as error:  # after some bad chunks it is a plain RuntimeError
+            raise explain(httpx.ReadError("the body was cut short"), proxied=False) from error
         if not chunk:
             raise StopAsyncIteration
         return chunk
 
     async def aclose(self) -> None:
         protocol = self._connection.protocol
-        if protocol is not None and protocol.writing_paused:  # answered before it read all
+        if protocol is not None and protocol.writing_paused:  # the site did not read all we sent
             _close(self._connection)
-        self._connection.release()  # which closes one whose answer has not been read to its end
+        self._connection.release()  # which closes one whose response has not been read to its end
 
 
 def _close(connection: Connection) -> None:
-    """At once: a plain close would wait for ever to send the rest of a body that nobody reads."""
+    """Close at once: a plain close would wait for ever to send a body that nobody reads."""
     if connection.protocol is not None:
         connection.protocol.abort()
     connection.close()
 
 
 @cache
-def _timeout(connect: float | None) -> aiohttp.ClientTimeout:
+def _timeout(connect: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(total=None, connect=connect, ceil_threshold=float("inf"))

@@ -1,4 +1,4 @@
-"""From a transport's exception to a cause that a person can act on."""
+"""Turns an HTTP library's exception into a failure, with a cause that a person can act on."""
 
 import errno
 import re
@@ -9,15 +9,11 @@ from collections.abc import Iterator
 import aiohttp
 import httpx
 
-from crawler.errors import Failure, NetworkError
+from crawler.errors import BadCertificate, Failure, NetworkError, ProxyFailure, TimedOut
 
 TIMED_OUT = "timed out"
 BAD_CERTIFICATE = "certificate not trusted (see `verify`)"
 _GARBLED = "connection dropped or answer garbled"
-
-
-class ProxyFailure(NetworkError):
-    """The proxy failed, which says nothing about the site."""
 
 
 def explain(error: Exception, proxied: bool) -> Failure:
@@ -25,7 +21,7 @@ def explain(error: Exception, proxied: bool) -> Failure:
     detail = str(error) or next((str(cause) for cause in causes if str(cause)), "")
     libraries = {type(cause).__module__.partition(".")[0] for cause in causes}
     if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
-        return NetworkError(BAD_CERTIFICATE, detail, sent=False)
+        return BadCertificate(BAD_CERTIFICATE, detail, sent=False)
     if "h2" in libraries:  # httpx calls it our fault when a server ends a busy connection
         return NetworkError(_GARBLED, "HTTP/2")
     if "socksio" in libraries:
@@ -37,14 +33,15 @@ def explain(error: Exception, proxied: bool) -> Failure:
             return NetworkError("the proxy cannot reach the site", detail, sent=False)
         return ProxyFailure("refused", detail, sent=False)
     if isinstance(error, httpx.ConnectTimeout):  # a tunnel waits for the site too
-        return NetworkError("timed out connecting" + " through the proxy" * proxied, sent=False)
+        cause = "timed out connecting through the proxy" if proxied else "timed out connecting"
+        return NetworkError(cause, sent=False)
     if isinstance(error, httpx.ConnectError):
         if any(isinstance(cause, ssl.SSLError) for cause in causes):
             return NetworkError("TLS handshake failed", detail, sent=False)
         kind = ProxyFailure if proxied else NetworkError
         return kind(_why_no_connection(causes), detail, sent=False)
     if isinstance(error, TimeoutError | httpx.TimeoutException):
-        return NetworkError(TIMED_OUT)
+        return TimedOut(TIMED_OUT)
     return NetworkError(_GARBLED, detail or type(error).__name__)
 
 

@@ -26,7 +26,7 @@ _LONGEST_NAME = 200  # bytes; file systems take 255
 _NAME_AT_FAULT = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EILSEQ)
 
 
-class Files:
+class FileStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._sources = folder / ".sources"

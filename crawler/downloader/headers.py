@@ -7,10 +7,10 @@ from urllib.parse import unquote_to_bytes
 import can_ada
 import httpx
 
-from crawler.downloader.guard import Guard
+from crawler.downloader.named_hosts import NamedHosts
+from crawler.downloader.transport import RawHeaders
 from crawler.http import urls
 from crawler.http.compression import ACCEPT_ENCODING
-from crawler.http.headers import from_raw
 from crawler.scheduler import Attempt, Purpose
 from crawler.settings import DomainSettings, Settings
 
@@ -19,11 +19,11 @@ _Lines = dict[bytes, tuple[bytes, bytes]]  # by lower-case name
 
 
 class HeaderBuilder:
-    def __init__(self, settings: Settings, guard: Guard) -> None:
-        self._settings, self._guard = settings, guard
+    def __init__(self, settings: Settings, hosts: NamedHosts) -> None:
+        self._settings, self._hosts = settings, hosts
         self._by_rule = {id(rule): self._of_rule(rule) for rule in settings.domains.values()}
 
-    async def build(self, attempt: Attempt, url: can_ada.URL) -> httpx.Headers:
+    async def build(self, attempt: Attempt, url: can_ada.URL) -> RawHeaders:
         ticket, request = attempt.ticket, attempt.request
         public, secret = self._by_rule[id(attempt.domain.rule)]
         lines: _Lines = {b"host": (b"Host", url.host.encode()), **public}
@@ -43,14 +43,14 @@ class HeaderBuilder:
         if attempt.cookies:
             given = lines.get(b"cookie", (b"", b""))[1]
             lines[b"cookie"] = (b"Cookie", _join_cookies(given, attempt.cookies))
-        return from_raw(lines.values())
+        return list(lines.values())
 
     async def _may_send_secrets(self, attempt: Attempt) -> bool:
         ticket, domain = attempt.ticket, attempt.domain.name
         if ticket.purpose is Purpose.FOREIGN_ASSET:
             return False
         by_user = ticket.purpose in (Purpose.LOGIN, Purpose.MIDDLEWARE) and not ticket.history
-        return by_user or await self._guard.may_carry_secrets(attempt.request.url, domain)
+        return by_user or await self._hosts.may_carry_secrets(attempt.request.url, domain)
 
     def _of_rule(self, rule: DomainSettings) -> tuple[_Lines, _Lines]:
         ours = {
@@ -68,7 +68,7 @@ def _lines(headers: Mapping[str, str | bytes]) -> _Lines:
 
 
 def _join_cookies(given: bytes, from_jar: bytes) -> bytes:
-    """A Cookie header that the user wrote wins over the jar, name by name."""
+    """Merge the jar's cookies into the user's own Cookie header, which wins name by name."""
     if not given:
         return from_jar
     names = {pair.strip().partition(b"=")[0] for pair in given.split(b";")}

@@ -4,13 +4,16 @@ import ssl
 from pathlib import Path
 
 import httpx
+from cachetools import FIFOCache
 
 from crawler import usercode
+from crawler.downloader.address_filter import AddressFilter
 from crawler.downloader.aiohttp_transport import AiohttpTransport, Connector
-from crawler.downloader.guard import Guard
-from crawler.downloader.httpx_transport import HttpxLanes, HttpxTransport
-from crawler.downloader.plugged_transport import PluggedTransport
-from crawler.errors import CannotContinue, UsageError
+from crawler.downloader.custom_transport import CustomTransport
+from crawler.downloader.httpx_pools import ConnectionPools, PooledTransport
+from crawler.downloader.httpx_transport import HttpxTransport
+from crawler.downloader.transport import Transport
+from crawler.errors import CannotContinue, Failure, UsageError
 from crawler.http import urls
 from crawler.settings import DomainSettings, Settings
 
@@ -32,45 +35,48 @@ class Transports:
     def __init__(
         self,
         settings: Settings,
-        guard: Guard,
+        address_filter: AddressFilter,
         most_sockets: int,
         override: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._root, self._override = settings.root, override
-        self._direct = Connector(guard, most_sockets)
-        self._proxied = Connector(guard.resolver, most_sockets)  # a proxy may well be private
-        self._lanes = HttpxLanes()
-        self._routes: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
-        self._users_own: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
+        self._direct = Connector(address_filter, most_sockets)
+        self._proxied = Connector(address_filter.resolver, most_sockets)  # a proxy may be private
+        self._pools = ConnectionPools()
+        self._routes: FIFOCache[tuple[int, str | None], Transport] = FIFOCache(_MOST_ROUTES)
+        self._custom: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
         self._contexts: dict[_Tls, ssl.SSLContext] = {}
 
-    def get(self, rule: DomainSettings, proxy: str | None) -> httpx.AsyncBaseTransport:
+    def get(self, rule: DomainSettings, proxy: str | None) -> Transport:
         key = (id(rule), proxy)
         if key not in self._routes:
-            if len(self._routes) > _MOST_ROUTES:
-                self._routes.clear()
-            self._routes[key] = self._override or self._create(rule, proxy)
+            self._routes[key] = self._create(rule, proxy)
         return self._routes[key]
 
     async def close(self) -> None:
         await self._direct.close()
         await self._proxied.close()
-        await self._lanes.aclose()
-        for transport in self._users_own.values():
+        await self._pools.aclose()
+        for transport in self._custom.values():
             await transport.aclose()
 
-    def _create(self, rule: DomainSettings, proxy: str | None) -> httpx.AsyncBaseTransport:
+    def _create(self, rule: DomainSettings, proxy: str | None) -> Transport:
+        if self._override:
+            return HttpxTransport(self._override, bool(proxy))
         if rule.transport not in _BUILT_IN:
             key = (rule.transport, proxy)
-            if key not in self._users_own:
-                self._users_own[key] = _from_factory(rule.transport, proxy)
-            return PluggedTransport(self._users_own[key], rule.timeout)
+            if key not in self._custom:
+                self._custom[key] = _from_factory(rule.transport, proxy)
+            return CustomTransport(HttpxTransport(self._custom[key], bool(proxy), rule.timeout))
         socks = proxy is not None and proxy.startswith("socks")
         if rule.transport == "httpx" or rule.http2 or socks:
-            tunnel = httpx.Proxy(proxy) if proxy else None
+            try:
+                tunnel = httpx.Proxy(proxy) if proxy else None
+            except (httpx.InvalidURL, ValueError):  # its message may quote the password
+                raise Failure("no usable proxy: httpx cannot read its URL") from None
             if tunnel and tunnel.url.scheme == "https":
                 tunnel.ssl_context = self._tls(rule, http2=False)
-            return HttpxTransport(self._lanes, self._tls(rule, rule.http2), tunnel, rule.http2)
+            return PooledTransport(self._pools, self._tls(rule, rule.http2), tunnel, rule.http2)
         # aiohttp has made the default context already, and a second would take 20 ms.
         tls = True if rule.verify is True and not rule.client_cert else self._tls(rule)
         return AiohttpTransport(self._proxied if proxy else self._direct, tls, proxy)

@@ -12,7 +12,8 @@ from pathlib import Path
 import httpx
 from aiohttp.resolver import AsyncResolver
 
-from crawler.downloader import Downloader, Files, Guard
+from crawler.downloader import AddressFilter, Downloader, FileStore, NamedHosts
+from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transports import Transports
 from crawler.engine.courier import Courier
 from crawler.engine.delivery import Delivery, Fetcher
@@ -86,17 +87,16 @@ async def assemble(setup: Setup, worker: Worker) -> AsyncIterator[Engine]:
         fetch = Fetcher(scheduler, room)
 
         # Downloading
-        guard = Guard(
-            AsyncResolver(),
+        hosts = NamedHosts(
             setup.allowed | settings.domains.keys() - {"default"},
-            settings.allow_private,
             lambda kind, name: thread.run(partial(worker.store.note, kind, name)),
         )
+        guard = AddressFilter(AsyncResolver(), hosts, settings.allow_private)
         transports = Transports(settings, guard, sockets, setup.transport)
         closing.push_async_callback(guard.close)
         closing.push_async_callback(transports.close)
-        files = Files(settings.root / (settings.files or "files"))
-        downloader = Downloader(settings, guard, files, room, transports)
+        files = FileStore(settings.root / (settings.files or "files"))
+        downloader = Downloader(HeaderBuilder(settings, hosts), guard, transports, files, room)
 
         # Parsing
         pool = Pool(_parsing_threads(settings.parallel_callbacks), "parse")
@@ -125,7 +125,7 @@ async def assemble(setup: Setup, worker: Worker) -> AsyncIterator[Engine]:
         cache = Cache(setup.cache, ledger) if setup.cache else None
         if cache:
             closing.push_async_callback(cache.close)
-        logins = Logins(spider, fetch, guard, ledger, worker if setup.shared else None, thread)
+        logins = Logins(spider, fetch, hosts, ledger, worker if setup.shared else None, thread)
         middleware: list[Middleware | None] = [
             retries,
             cache.forget_rejected if cache else None,
@@ -133,7 +133,7 @@ async def assemble(setup: Setup, worker: Worker) -> AsyncIterator[Engine]:
             rendering,
             Redirects(blame, handled),
             UnusedSlot(scheduler),
-            Login(logins.renew, guard, chores.spawn) if hasattr(spider, "login") else None,
+            Login(logins.renew, hosts, chores.spawn) if hasattr(spider, "login") else None,
             Robots(fetch, chores.spawn),
             *(UsersMiddleware(own, scheduler, fetch) for own in setup.middleware),
             Cookies(spider.cookies),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from crawler import usercode
-from crawler.downloader import Guard
+from crawler.downloader import NamedHosts
 from crawler.errors import CannotContinue
 from crawler.http import urls
 from crawler.http.request import Request, current_fetch
@@ -24,7 +24,7 @@ from crawler.threads import Pool
 class Logins:
     spider: Spider
     fetch: Fetch
-    guard: Guard
+    hosts: NamedHosts
     ledger: Ledger
     worker: Worker | None  # None where there is only one, so that nothing need be stored
     thread: Pool
@@ -59,7 +59,7 @@ class Logins:
         return {name: _text(value).strip() for name, value in (headers or {}).items()}
 
     async def _fetch(self, request: Request) -> Response:
-        self.guard.trust(host := urls.host(request.url))
+        self.hosts.add(host := urls.host(request.url))
         self.ledger.name_host(request.url, self.spider.settings.domain_of(host))
         return await self.fetch(request, Purpose.LOGIN)
 

@@ -1,8 +1,4 @@
-"""Short cuts for `httpx.Headers`, on the path that every request takes.
-
-httpx checks each header's type as it is added, and before a look-up tries which encoding fits them
-all. These functions work on its list of (name, lower-case name, value) instead.
-"""
+"""Reads `httpx.Headers` as bytes, and converts them to and from JSON."""
 
 import re
 from collections.abc import Iterable
@@ -12,15 +8,9 @@ import httpx
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # a header's name, or a method
 
 
-def from_raw(pairs: Iterable[tuple[bytes, bytes]]) -> httpx.Headers:
-    headers = object.__new__(httpx.Headers)
-    headers._list = [(name, name.lower(), value) for name, value in pairs]
-    headers._encoding = None
-    return headers
-
-
 def values(headers: httpx.Headers, lower_name: bytes) -> list[bytes]:
-    return [value for _, name, value in headers._list if name == lower_name]
+    """Each value of one header, as it came."""
+    return [value for name, value in headers.raw if name.lower() == lower_name]
 
 
 def text(headers: httpx.Headers, lower_name: bytes) -> str:
@@ -28,15 +18,10 @@ def text(headers: httpx.Headers, lower_name: bytes) -> str:
     return b", ".join(values(headers, lower_name)).decode("latin-1")
 
 
-def names(headers: httpx.Headers) -> bytes:
-    """All of them in lower case, to search in."""
-    return b" ".join([name for _, name, _ in headers._list])
-
-
 def to_storable(headers: httpx.Headers) -> list[list[str]]:
-    """Latin-1 has a character for each byte, so JSON keeps them all."""
+    """Pairs of Latin-1 text, which has a character for each byte, so that JSON keeps them all."""
     return [[name.decode("latin-1"), value.decode("latin-1")] for name, value in headers.raw]
 
 
 def from_storable(pairs: Iterable[list[str]]) -> httpx.Headers:
-    return from_raw((name.encode("latin-1"), value.encode("latin-1")) for name, value in pairs)
+    return httpx.Headers([(name.encode("latin-1"), text.encode("latin-1")) for name, text in pairs])

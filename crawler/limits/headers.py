@@ -11,8 +11,6 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from crawler.http.headers import names
-
 PREFIXES = ("ratelimit-", "x-ratelimit-", "x-rate-limit-")
 # No quota lasts for thirty years, so a number this large is a point in time.
 EPOCH_SECONDS = 1e9
@@ -47,7 +45,7 @@ def is_refusal(status: int, headers: httpx.Headers) -> bool:
 
 def read_quota(headers: httpx.Headers, wall_now: float) -> Quota | None:
     """The quota that runs out first, of all that the response names."""
-    if b"limit" not in names(headers):
+    if b"limit" not in b" ".join([name for name, _ in headers.raw]).lower():
         return None
     quotas = []
     for remaining, reset in _stated_quotas(headers):

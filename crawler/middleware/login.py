@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
-from crawler.downloader import Guard
+from crawler.downloader import NamedHosts
 from crawler.http import urls
 from crawler.http.response import Response
 from crawler.middleware import Next, Spawn
@@ -25,8 +25,8 @@ _EXEMPT = (Purpose.LOGIN, Purpose.MIDDLEWARE, Purpose.ROBOTS, Purpose.FOREIGN_AS
 
 
 class Login:
-    def __init__(self, renew: Renew, guard: Guard, spawn: Spawn) -> None:
-        self._renew, self._guard, self._spawn = renew, guard, spawn
+    def __init__(self, renew: Renew, hosts: NamedHosts, spawn: Spawn) -> None:
+        self._renew, self._hosts, self._spawn = renew, hosts, spawn
         self._number = 0
         self._headers: Mapping[str, str] = {}
         self._rests_until = -math.inf
@@ -60,14 +60,14 @@ class Login:
         return response
 
     async def _may_have_headers(self, attempt: Attempt, host: str) -> bool:
-        guard, url = self._guard, attempt.request.url
-        return await guard.is_named(host) and await guard.may_carry_secrets(
+        hosts, url = self._hosts, attempt.request.url
+        return await hosts.is_named(host) and await hosts.may_carry_secrets(
             url, attempt.domain.name
         )
 
     async def _is_ours(self, host: str) -> bool:
         """A login's cookies, unlike its headers, reach subdomains too."""
-        return any([await self._guard.is_named(name) for name in urls.parents(host)])
+        return any([await self._hosts.is_named(name) for name in urls.parents(host)])
 
     def _warn(self, url: str) -> None:
         if not self._warned:

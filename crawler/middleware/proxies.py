@@ -14,8 +14,7 @@ from urllib.parse import quote, unquote
 
 import can_ada
 
-from crawler.downloader import ProxyFailure
-from crawler.errors import Failure, NetworkError
+from crawler.errors import Failure, NetworkError, ProxyFailure
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
 from crawler.middleware import Next

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from crawler.downloader import Files
+from crawler.downloader import FileStore
 from crawler.errors import Failure
 from crawler.http import urls
 from crawler.http.request import Request
@@ -13,7 +13,7 @@ from crawler.pipelines.items import Rejected, fields_of
 
 
 class FilesPipeline:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: FileStore) -> None:
         self._files = files
         self._fetching: dict[str, asyncio.Future[SavedFile]] = {}
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from crawler.engine.engine import GRACE
 from crawler.engine.tasks import Tasks
-from crawler.errors import CannotContinue, UsageError
+from crawler.errors import CannotContinue, InternalError, UsageError
 from crawler.jobs import Job
 from crawler.outputs import Outputs, Target
 from crawler.pipelines import Pipelines
@@ -79,6 +79,8 @@ class Crawl:
                 ending = await self._crawl(pipelines)
         except CannotContinue as problem:
             self._fail(problem)
+        except Exception as error:
+            self._fail(InternalError(error))
         finally:
             # After a signal, not even a stuck pipeline may keep the outputs from being closed.
             seconds = GRACE if self._reason.startswith("SIG") else None
@@ -217,6 +219,7 @@ class Crawl:
 
     def _fail(self, problem: Exception) -> None:
         message = self.plan.settings.redact(str(problem))
-        logger.error("%s", message)
+        trace = problem.__cause__ if isinstance(problem, InternalError) else None
+        logger.error("%s", message, exc_info=trace)
         if not self._reason.startswith("SIG"):
             self._reason = message

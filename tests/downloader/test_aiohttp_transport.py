@@ -1,27 +1,106 @@
-import asyncio
+"""Each thing that the default transport assumes of aiohttp's internals."""
 
-import httpx
+import asyncio
+import contextlib
+import gzip
+import os
+import socket
+
+import pytest
 from aiohttp import ThreadedResolver
 
+from crawler import Failure, NetworkError
 from crawler.downloader.aiohttp_transport import AiohttpTransport, Connector
+from crawler.downloader.transport import WireRequest
+from crawler.errors import ProxyFailure
+from tests.site import Hangup, answer, status
+
+OPENING = b"HTTP/1.1 200 OK\r\n"
+
+
+class Client:
+    def __init__(self, transport):
+        self.transport = transport
+
+    def send(self, url, method="GET", body=b"", connect_timeout=20):
+        lines = [(b"Host", b"x"), (b"Content-Length", b"%d" % len(body))]
+        return self.transport.send(WireRequest(method, url, lines, body), connect_timeout)
+
+    async def read(self, url, **options):
+        async with contextlib.aclosing(await self.send(url, **options)) as response:
+            return response, b"".join([chunk async for chunk in response])
+
+
+def with_client(work, proxy=None):
+    async def main():
+        async with asyncio.timeout(20), Connector(ThreadedResolver(), most_sockets=3) as pool:
+            return await work(Client(AiohttpTransport(pool, True, proxy)))
+
+    return asyncio.run(main())
+
+
+def read(*urls, proxy=None, **options):
+    """The last response, and its body."""
+
+    async def in_turn(client):
+        return [await client.read(url, **options) for url in urls][-1]
+
+    return with_client(in_turn, proxy)
+
+
+def connections(site):
+    return [visit.connection for visit in site.log]
+
+
+def test_one_route_serves_an_origin_and_a_released_connection_is_reused(serve):
+    site = serve({...: "ok"})
+    read(site / "a", site / "b")
+    assert (site.paths, connections(site)) == (["/a", "/b"], [1, 1])
 
 
 def test_the_idlest_connections_make_way(serve):
     sites = [serve({...: "ok"}) for _ in range(4)]
-
-    async def visit_in_turn():
-        async with (
-            Connector(ThreadedResolver(), most_sockets=3) as pool,
-            httpx.AsyncClient(transport=AiohttpTransport(pool, True, None)) as client,
-        ):
-            for site in [*sites, sites[3], sites[0]]:
-                assert (await client.get(site.url)).text == "ok"
-
-    asyncio.run(visit_in_turn())
-    assert [visit.connection for visit in sites[3].log + sites[0].log] == [1, 1, 1, 2]
+    read(*(site / "" for site in [*sites, sites[3], sites[0]]))
+    assert connections(sites[3]) + connections(sites[0]) == [1, 1, 1, 2]
 
 
-def test_a_connection_is_not_reused_when_the_site_answers_before_it_has_read_the_body():
+def test_connections_in_use_count_and_an_evicted_one_is_closed_first(serve):
+    def unfinished(visit):
+        return answer("part", content_length=99)
+
+    def sockets_to(site):
+        found = 0
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with contextlib.suppress(OSError), socket.fromfd(descriptor, socket.AF_INET, 1) as end:
+                found += end.getpeername() == (site.host, site.port)
+        return found
+
+    idle, busy = serve({...: "ok"}), serve({...: unfinished})
+
+    async def fill(client):
+        await client.read(idle / "")
+        responses, counts = [], []
+        for _ in range(3):
+            responses.append(await client.send(busy / ""))
+            counts.append(sockets_to(idle))
+        for response in responses:
+            await response.aclose()
+        return counts
+
+    assert with_client(fill) == [1, 1, 0]
+
+
+def test_a_connection_whose_response_was_not_read_is_not_reused(serve):
+    site = serve({"/long": answer("part", content_length=99), "/next": "ok"})
+
+    async def leave_early(client):
+        await (await client.send(site / "long")).aclose()
+        return await client.read(site / "next")
+
+    assert with_client(leave_early)[1] == b"ok" and connections(site) == [1, 2]
+
+
+def test_a_connection_is_not_reused_when_the_site_responds_before_it_has_read_the_body():
     heads, writers = [], []
 
     async def refuse_at_once(reader, writer):
@@ -29,18 +108,82 @@ def test_a_connection_is_not_reused_when_the_site_answers_before_it_has_read_the
         heads.append(await reader.readuntil(b"\r\n\r\n"))
         writer.write(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
 
-    async def post_and_get():
+    async def post_and_get(client):
         server = await asyncio.start_server(refuse_at_once, "127.0.0.1", 0)
-        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with (
-            asyncio.timeout(20),
-            Connector(ThreadedResolver(), most_sockets=3) as pool,
-            httpx.AsyncClient(transport=AiohttpTransport(pool, True, None)) as client,
-        ):
-            answers = await client.post(url, content=bytes(50_000_000)), await client.get(url)
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        posted = await client.read(url, method="POST", body=bytes(50_000_000))
+        results = [posted, await client.read(url)]
         for each in (server, *writers):
             each.close()
-        return [answer.status_code for answer in answers]
+        return [response.status for response, _ in results]
 
-    assert asyncio.run(post_and_get()) == [413, 413]
+    assert with_client(post_and_get) == [413, 413]
     assert [head.split()[0] for head in heads] == [b"POST", b"GET"]
+
+
+def test_a_request_is_not_sent_again_on_a_dropped_connection(serve):
+    site = serve({"/": ["ok", Hangup()]})
+    with pytest.raises(NetworkError, match="connection dropped"):
+        read(site / "", site / "")
+    assert len(site.log) == 2
+
+
+def test_headers_come_in_their_order_case_and_bytes(serve):
+    lines = [(b"b", b"1"), (b"A", b"caf\xe9"), (b"B", b"2"), (b"Content-Length", b"0")]
+    raw = OPENING + b"".join(b"%s: %s\r\n" % line for line in lines) + b"\r\n"
+    assert read(serve({"/": raw}) / "")[0].headers.raw == lines
+
+
+PACKED = gzip.compress(b"ok")
+
+
+@pytest.mark.parametrize(
+    ("method", "raw", "body"),
+    [
+        ("HEAD", answer("", content_length=99), b""),
+        ("GET", Hangup(OPENING + b"\r\nok"), b"ok"),
+        ("GET", answer(PACKED, content_encoding="gzip"), PACKED),
+        ("GET", answer("ok", x_long="a" * 200_000), b"ok"),
+        ("GET", answer("ok", 200, *["Link: a"] * 1900), b"ok"),
+        ("GET", b"HTTP/1.1 103 Early Hints\r\n\r\n" * 2 + answer("ok"), b"ok"),
+    ],
+    ids=["no body", "until closed", "compressed", "long header", "many headers", "interim"],
+)
+def test_the_parser_takes_its_settings(serve, method, raw, body):
+    response, received = read(serve({"/": raw}) / "", method=method)
+    assert (response.status, received) == (200, body)
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"SSH-2.0-OpenSSH\r\n\r\n",
+        answer("ok", x_long="a" * 300_000),
+        OPENING + b"Content-Length: 9\r\n\r\ncut",
+        OPENING + b"Transfer-Encoding: chunked\r\n\r\n3\r\ncut\r\n",
+        OPENING + b"Transfer-Encoding: chunked\r\n\r\n3\r\ncut\r\nzz\r\n",
+    ],
+    ids=["not HTTP", "too long", "cut", "cut chunks", "bad chunk"],
+)
+def test_what_cannot_be_parsed_is_a_network_error(serve, raw):
+    with pytest.raises(NetworkError, match="connection dropped"):
+        read(serve({"/": Hangup(raw)}) / "")
+
+
+def test_the_route_holds_the_password_of_a_plain_proxy(serve):
+    proxy = serve({...: "ok"})
+    read("http://shop.test/a", proxy=proxy.url.replace("//", "//me:secret@"))
+    [visit] = proxy.log
+    assert visit.path == "http://shop.test/a"
+    assert visit.headers["proxy-authorization"] == "Basic bWU6c2VjcmV0"
+
+
+def test_a_refused_tunnel_gives_its_status(serve):
+    with pytest.raises(ProxyFailure, match="407"):
+        read("https://shop.test/", proxy=serve({...: status(407)}).url)
+
+
+def test_connecting_keeps_to_its_timeout():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Failure) as raised:
+        read(f"https://127.0.0.1:{silent.getsockname()[1]}/", connect_timeout=0.05)
+    assert (raised.value.cause, raised.value.sent) == ("timed out connecting", False)

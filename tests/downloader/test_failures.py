@@ -5,7 +5,8 @@ import httpx
 import pytest
 
 from crawler import Failure, NetworkError
-from crawler.downloader.failures import ProxyFailure, explain
+from crawler.downloader.failures import explain
+from crawler.errors import BadCertificate, ProxyFailure
 
 
 def caused(error, cause):
@@ -21,7 +22,7 @@ def caused(error, cause):
         (httpx.ProxyError("403 Not that site"), NetworkError),
         (httpx.ProxyError("502 Bad Gateway"), NetworkError),
         (httpx.ConnectTimeout(""), NetworkError),
-        (ssl.SSLCertVerificationError(), NetworkError),
+        (ssl.SSLCertVerificationError(), BadCertificate),
         (caused(httpx.LocalProtocolError(""), h2.exceptions.ProtocolError()), NetworkError),
         (httpx.LocalProtocolError(""), Failure),
     ],

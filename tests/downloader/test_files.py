@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from crawler import CannotContinue, Failure, Request, Spider
-from crawler.downloader import Files
+from crawler.downloader import FileStore
 from tests.site import Hangup, answer, until
 
 
@@ -99,7 +99,7 @@ def test_a_kill_leaves_no_half_file(serve, project):
 @pytest.mark.parametrize("name", ["../a", "a/../../b", "/tmp/a", "..\\a", "."])
 def test_a_name_cannot_leave_the_folder(tmp_path, name):
     with pytest.raises(Failure, match="leaves the `files` folder"):
-        Files(tmp_path).name(name, "http://a.example/")
+        FileStore(tmp_path).name(name, "http://a.example/")
 
 
 @pytest.mark.parametrize(
@@ -114,14 +114,14 @@ def test_a_name_cannot_leave_the_folder(tmp_path, name):
     ids=range(5),
 )
 def test_names_are_made_safe(tmp_path, save_to, path, name):
-    assert Files(tmp_path).name(save_to, f"http://a.example{path}") == PurePosixPath(name)
+    assert FileStore(tmp_path).name(save_to, f"http://a.example{path}") == PurePosixPath(name)
 
 
 def test_no_file_is_overwritten_but_by_its_own_url(tmp_path):
     (tmp_path / "mine").write_bytes(b"mine")
     wishes = [("a", "1"), ("a", "2"), ("A", "3"), ("mine", "4"), ("a", "1"), ("a", "2")]
     for name, page in wishes:
-        save(Files(tmp_path), name, f"http://a.example/{page}")
+        save(FileStore(tmp_path), name, f"http://a.example/{page}")
     endings = sorted(data.rpartition(b"/")[2] for data in contents(tmp_path).values())
     assert endings == [b"1", b"2", b"3", b"4", b"mine"]
 
@@ -130,16 +130,16 @@ def test_no_file_is_overwritten_but_by_its_own_url(tmp_path):
 def test_an_impossible_name_costs_only_its_request(tmp_path, name):
     (tmp_path / "file").touch()
     with pytest.raises(Failure, match="no file can have that name"):
-        save(Files(tmp_path), name)
+        save(FileStore(tmp_path), name)
 
 
 def test_a_folder_that_cannot_be_written_stops_the_crawl(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(CannotContinue, match="Cannot write in"):
-        save(Files(tmp_path / "file"), "a")
+        save(FileStore(tmp_path / "file"), "a")
 
 
 def test_a_network_error_is_not_taken_for_the_disk(tmp_path):
     with pytest.raises(ConnectionResetError):
-        save(Files(tmp_path), "a", error=ConnectionResetError())
+        save(FileStore(tmp_path), "a", error=ConnectionResetError())
     assert contents(tmp_path) == {}

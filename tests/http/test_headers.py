@@ -1,5 +1,3 @@
-"""The short cuts reach into httpx, so each is held to what httpx's own interface gives."""
-
 import json
 
 import httpx
@@ -10,13 +8,14 @@ from crawler.http import headers
 LINES = [(b"Set-Cookie", b"a=1"), (b"Vary", b"x"), (b"set-cookie", b"b=2"), (b"VARY", b"y")]
 
 
+def test_a_header_is_found_in_any_case():
+    given = httpx.Headers(LINES)
+    assert headers.values(given, b"set-cookie") == [b"a=1", b"b=2"]
+    assert (headers.text(given, b"vary"), headers.text(given, b"missing")) == ("x, y", "")
+
+
 @pytest.mark.parametrize("name", [b"plain", "café".encode(), b"caf\xe9"])
-def test_they_agree_with_httpx(name):
+def test_any_bytes_survive_json(name):
     lines = [*LINES, (b"X-Name", name)]
-    ours, theirs = headers.from_raw(lines), httpx.Headers(lines)
-    assert vars(ours) == vars(theirs)
-    assert ours["x-name"] == theirs["x-name"]
-    assert headers.values(theirs, b"set-cookie") == [b"a=1", b"b=2"]
-    assert headers.text(theirs, b"vary") == theirs["vary"]
-    assert headers.text(theirs, b"missing") == ""
-    assert headers.from_storable(json.loads(json.dumps(headers.to_storable(ours)))).raw == lines
+    stored = json.dumps(headers.to_storable(httpx.Headers(lines)))
+    assert headers.from_storable(json.loads(stored)).raw == lines

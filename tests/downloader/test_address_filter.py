@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from crawler.downloader.guard import PRIVATE, is_private
+from crawler.downloader.address_filter import PRIVATE, is_private
 from crawler.engine import assembly
 from tests.conftest import Follower
 from tests.site import anchors, moved, status

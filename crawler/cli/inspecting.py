@@ -25,8 +25,9 @@ from crawler.runner import writing
 from crawler.runner.plan import name_of
 from crawler.runner.project import find_root, find_spider
 from crawler.settings import Settings, load_settings
-from crawler.store import queries
-from crawler.store.changes import START_URL
+from crawler.store import metadata, queries
+from crawler.store.batch import START_URL
+from crawler.store.states import FINAL, RequestState
 from crawler.threads import Pool
 
 _EXAMPLES = 10
@@ -42,7 +43,7 @@ class OpenedJob:
 
     def report(self) -> Report:
         """Judged as its last run was, which may have had -s options."""
-        settings = self.settings.model_copy(update=self.job.store.fact("thresholds", {}))
+        settings = self.settings.model_copy(update=self.job.store.get(metadata.THRESHOLDS))
         return read_report(self.job.store, self.spider, self.job.name, settings)
 
     def say(self, line: str) -> None:
@@ -98,37 +99,37 @@ def failures(found: OpenedJob, form: str) -> None:
 
 def why(found: OpenedJob, url: str) -> None:
     store, url = found.job.store, planning.url_as_typed(url)
-    stories = queries.stories_of(store, url)
-    if not stories:
+    records = queries.records_of(store, url)
+    if not records:
         found.say(
             f"{url} was never requested: no start request or followed link in this job is that URL."
         )
         raise typer.Exit(1)
-    for story in stories:
-        state = story.state if story.state in ("done", "lost", "skipped") else "not finished yet"
-        found.say(f"{story.url}: {state}" + (f": {story.cause}" if story.cause else ""))
-        if story.retries:
-            found.say(f"  after {counted(story.retries, 'retry', 'retries')}")
-        if (items := queries.item_count(store, story.id)) or story.state == "done":
+    for record in records:
+        state = record.state if record.state in FINAL else "not finished yet"
+        found.say(f"{record.url}: {state}" + (f": {record.cause}" if record.cause else ""))
+        if record.retries:
+            found.say(f"  after {counted(record.retries, 'retry', 'retries')}")
+        if (items := queries.item_count(store, record.id)) or record.state is RequestState.DONE:
             found.say(f"  gave {counted(items, 'item')}")
-        for hop in story.redirects:
+        for hop in record.redirects:
             found.say(f"  redirected to {hop}")
-        if story.detail:
-            found.say(indent(story.detail.rstrip(), "    "))
+        if record.detail:
+            found.say(indent(record.detail.rstrip(), "    "))
         for steps in range(_MOST_STEPS):
-            story = queries.story(store, story.parent or 1)
-            if story.url == START_URL:
+            record = queries.record(store, record.parent or 1)
+            if record.url == START_URL:
                 found.say("  which is a start request" if steps else "  a start request")
                 break
-            found.say(f"  found on {story.landed or story.url}")
+            found.say(f"  found on {record.final_url or record.url}")
         else:
             found.say("  and so on")
 
 
 def export(found: OpenedJob, targets: Sequence[Target] | None) -> None:
     store = found.job.store
-    named = writing.named(targets or [Target("-")], found.spider, store.fact("started"))
-    if not store.fact("finished"):
+    named = writing.named(targets or [Target("-")], found.spider, store.get(metadata.STARTED))
+    if not store.get(metadata.FINISHED):
         typer.echo("The job is unfinished; these are its items so far.", err=True)
 
     async def write() -> bool:
@@ -152,8 +153,8 @@ def export(found: OpenedJob, targets: Sequence[Target] | None) -> None:
 def _all_failures(found: OpenedJob) -> Iterator[list[str]]:
     store, redact = found.job.store, found.settings.redact
     for problem in found.report().problems:
-        if not problem.state.endswith("item"):
-            for s in queries.with_cause(store, problem.cause):
+        if not problem.is_of_items:
+            for s in queries.with_cause(store, RequestState(problem.state), problem.cause):
                 yield [
                     s.state,
                     problem.cause,
@@ -166,24 +167,29 @@ def _all_failures(found: OpenedJob) -> Iterator[list[str]]:
         yield [f"{each.state} item", each.cause, redact(each.url or ""), "", each.detail, each.item]
 
 
-def _referrer(story: queries.Story) -> str:
-    return "" if story.referrer in (None, START_URL) else str(story.referrer)
+def _referrer(record: queries.RequestRecord) -> str:
+    return "" if record.referrer in (None, START_URL) else str(record.referrer)
 
 
 def _print_failures(found: OpenedJob) -> None:
     problems = distinct(found.report().problems)
     for problem in problems:
         found.say(f"{problem.count:,} × {problem.state}: {problem.cause}")
-        if problem.state.endswith("item"):
-            items = (i for i in queries.rejected_items(found.job.store) if i.cause == problem.cause)
+        if problem.is_of_items:
+            items = (
+                each
+                for each in queries.rejected_items(found.job.store)
+                if (f"{each.state} item", each.cause) == (problem.state, problem.cause)
+            )
             examples = [
                 (f"{i.url or ''}  {i.item[:200]}", i.detail) for i in islice(items, _EXAMPLES)
             ]
         else:
-            stories = queries.with_cause(found.job.store, problem.cause, _EXAMPLES)
+            state = RequestState(problem.state)
+            records = queries.with_cause(found.job.store, state, problem.cause, _EXAMPLES)
             examples = [
                 (s.url + f"  (from {s.referrer})" * bool(_referrer(s)), s.detail or "")
-                for s in stories
+                for s in records
             ]
         for number, (line, detail) in enumerate(examples):
             found.say(f"  {line}")

@@ -15,6 +15,7 @@ from crawler.runner import processes, writing
 from crawler.runner.plan import Plan, name_of
 from crawler.runner.project import find_root, find_spider
 from crawler.settings import load_settings
+from crawler.store import metadata
 
 
 def plan_for(
@@ -50,10 +51,12 @@ def as_retry(plan: Plan) -> Plan:
         else plan.jobs.find(Choice(plan.arguments, plan.job))
     )
     with job.held:
-        plan.arguments = job.store.fact("arguments") | dict(plan.arguments)
-        plan.job, plan.retry = job.store.fact("id"), True
-        plan.urls, plan.url_column = job.store.fact("urls", [None, None])
-        if missing := [name for name in job.store.fact("withheld") if name not in plan.arguments]:
+        plan.arguments = job.store.get(metadata.ARGUMENTS) | dict(plan.arguments)
+        plan.job, plan.retry = job.store.get(metadata.ID), True
+        plan.urls, plan.url_column = job.store.get(metadata.URL_LIST)
+        if missing := [
+            name for name in job.store.get(metadata.WITHHELD) if name not in plan.arguments
+        ]:
             raise UsageError(
                 f"The job did not keep -a {missing[0]}, as it may be a secret. "
                 "Give all its -a values again."

@@ -11,6 +11,7 @@ from crawler.downloader.named_hosts import NamedHosts
 from crawler.downloader.transport import RawHeaders
 from crawler.http import urls
 from crawler.http.compression import ACCEPT_ENCODING
+from crawler.http.request import options_of
 from crawler.scheduler import Attempt, Purpose
 from crawler.settings import DomainSettings, Settings
 
@@ -36,7 +37,7 @@ class HeaderBuilder:
             lines[b"authorization"] = (b"Authorization", b"Basic " + login)
         if attempt.headers:
             lines |= _lines(attempt.headers)
-        if "headers" in vars(request):
+        if "headers" in options_of(request):
             lines |= {name.lower(): (name, value) for name, value in request.headers.raw}
         if request.body or request.method not in ("GET", "HEAD", "OPTIONS", "TRACE"):
             lines[b"content-length"] = (b"Content-Length", b"%d" % len(request.body))

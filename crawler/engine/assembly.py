@@ -47,7 +47,7 @@ from crawler.room import Room
 from crawler.scheduler import Scheduler
 from crawler.spiders.base import Spider
 from crawler.store.ledger import Ledger
-from crawler.store.recipes import Recipes
+from crawler.store.serializer import RequestSerializer
 from crawler.store.worker import Worker
 from crawler.threads import Pool
 
@@ -83,13 +83,13 @@ async def assemble(setup: Setup, worker: Worker) -> AsyncIterator[Engine]:
         scheduler = Scheduler(settings, setup.shared, alarm.ring)
         scheduler.concurrency, sockets = _within_descriptors(settings.concurrency)
         room = Room(scheduler.concurrency + _SPARE_PAGES, alarm.ring)
-        ledger, recipes = Ledger(scheduler.is_short_of), Recipes(spider)
+        ledger, recipes = Ledger(scheduler.is_short_of), RequestSerializer(spider)
         fetch = Fetcher(scheduler, room)
 
         # Downloading
         hosts = NamedHosts(
             setup.allowed | settings.domains.keys() - {"default"},
-            lambda kind, name: thread.run(partial(worker.store.note, kind, name)),
+            lambda kind, name: thread.run(partial(worker.store.shared, kind, name)),
         )
         guard = AddressFilter(AsyncResolver(), hosts, settings.allow_private)
         transports = Transports(settings, guard, sockets, setup.transport)

@@ -14,8 +14,10 @@ from functools import partial
 from crawler.reporting.progress import DomainRow
 from crawler.scheduler import Domain, Scheduler, Ticket
 from crawler.spiders.base import Spider
-from crawler.store.changes import START, Changes, Moved, News, Totals
+from crawler.store.batch import START, CommitResult, RequestUpdate, Totals, WriteBatch
 from crawler.store.ledger import Ledger
+from crawler.store.shared_state import Shared
+from crawler.store.states import RequestState
 from crawler.store.worker import Worker
 from crawler.threads import Pool
 
@@ -50,7 +52,9 @@ class Courier:
         for name, priority in (await self.thread.run(self.worker.join)).items():
             self._notice(name, priority)
         if self.shared:  # others may have logged in since this process read the cookies
-            for name, cookie in await self.thread.run(partial(self.worker.store.notes, "cookie")):
+            for name, cookie in await self.thread.run(
+                partial(self.worker.store.all_shared, Shared.COOKIE)
+            ):
                 self.spider.cookies.restore(name, cookie)
         with self._pulse() if self.shared else contextlib.nullcontext():
             await self._carry()
@@ -63,7 +67,7 @@ class Courier:
     def nudge(self, idle: bool) -> None:
         if self._under_way:
             return  # the answer may bring what is short, and wakes the engine to ask again
-        if self.scheduler.short or (idle and self.ledger.changes.pages.ended):
+        if self.scheduler.short or (idle and self.ledger.changes.pages.finished):
             self.ledger.urgent.set()
 
     def domain_rows(self) -> list[DomainRow]:
@@ -111,7 +115,7 @@ class Courier:
         changes, waiting = self.ledger.take()
         self._complete(changes, time.monotonic())
         self._under_way = True
-        answer = self.thread.run(partial(self.worker.exchange, changes))
+        answer = self.thread.run(partial(self.worker.commit, changes))
         if self.shared and not (await asyncio.wait([answer], timeout=self.worker.lease / 2))[0]:
             for domain in self.scheduler.domains.values():  # our shares may soon be another's
                 domain.set_share(0)
@@ -123,7 +127,7 @@ class Courier:
                 future.set_result(news)
         self.wake()
 
-    def _complete(self, changes: Changes, now: float) -> None:
+    def _complete(self, changes: WriteBatch, now: float) -> None:
         """Add what the scheduler needs from the store, and what the store should keep of it."""
         scheduler = self.scheduler
         for name, priority in changes.work.items():
@@ -134,24 +138,24 @@ class Courier:
                 changes.wants[START], self._start_is_queued = 1, False
         for name, cookie in self.spider.cookies.take_changes().items():
             if len(name) <= _LONGEST_NAME:
-                changes.notes["cookie", name] = cookie
+                changes.shared[Shared.COOKIE, name] = cookie
         slow_turn = now >= self._slow_at
         if slow_turn:
             self._slow_at = now + _SLOW_INTERVAL
             self._add_stats(changes)
-            changes.notes["job", "touched"] = str(time.time())
+            changes.shared[Shared.JOB, "touched"] = str(time.time())
             changes.status = json.dumps(self.domain_rows()) if self.shared else None
         self._add_domain_notes(changes, now, slow_turn)
         if self.shared:
             self._add_asks(changes)
 
-    def _add_stats(self, changes: Changes) -> None:
+    def _add_stats(self, changes: WriteBatch) -> None:
         stats = Counter({k: v for k, v in dict(self.spider.stats).items() if isinstance(v, int)})
         for name, value in stats.items():
             changes.counts["stat", str(name)[:200]] += value - self.worker.stats[name]
         self.worker.stats = stats
 
-    def _add_domain_notes(self, changes: Changes, now: float, slow_turn: bool) -> None:
+    def _add_domain_notes(self, changes: WriteBatch, now: float, slow_turn: bool) -> None:
         changed, wall_offset = self.scheduler.changed, time.time() - now
         # A pause cannot wait for the slow turn: other workers, or the next run, must keep it.
         due = [
@@ -161,11 +165,11 @@ class Courier:
         ]
         for domain in due:
             if domain.restored and domain.last_start > -math.inf:
-                changes.notes["domain", domain.name] = domain.note(wall_offset)
+                changes.shared[Shared.DOMAIN, domain.name] = domain.note(wall_offset)
         changed.difference_update(due)
         self.scheduler.forget_idle()
 
-    def _add_asks(self, changes: Changes) -> None:
+    def _add_asks(self, changes: WriteBatch) -> None:
         active = self.scheduler.domains
         for name in self._sharing - active.keys():
             changes.share_requests[name] = None
@@ -174,12 +178,12 @@ class Courier:
         changes.share_requests |= {name: domain.ask() for name, domain in active.items()}
         self._sharing = set(active)
 
-    def _apply(self, news: News, changes: Changes, now: float) -> None:
+    def _apply(self, news: CommitResult, changes: WriteBatch, now: float) -> None:
         scheduler, wall_offset = self.scheduler, time.time() - now
         self.totals = news.totals
         self.is_over = news.closing or not news.totals.open
         self.others = [DomainRow(*row) for status in news.statuses for row in json.loads(status)]
-        for name, (note, rows) in news.leased.items():
+        for name, (note, rows, more) in news.leased.items():
             tickets = [Ticket.from_row(row) for row in rows]
             if name == START:
                 if tickets and self.on_start and not self.is_over:
@@ -193,12 +197,12 @@ class Courier:
                     scheduler.add(ticket, now, ticket.not_before - now - wall_offset)
                 else:  # the rules have changed since it was queued
                     self._give_back(ticket)
-            scheduler.fill(domain, tickets, changes.wants[name], now)
+            scheduler.fill(domain, tickets, more, now)
             self._trim(domain, now)
-        for kind, name, value in news.notes:
+        for kind, name, value in news.shared:
             if kind == "work":
                 self._notice(name, int(value))
-            elif kind == "cookie":
+            elif kind == Shared.COOKIE:
                 self.spider.cookies.restore(name, value)
             elif (known := scheduler.find(name)) and known.restored:
                 known.restore(value, wall_offset)
@@ -216,7 +220,9 @@ class Courier:
 
     def _give_back(self, ticket: Ticket) -> None:
         domain = self.scheduler.settings.domain_of(ticket.host)
-        self.ledger.move(Moved(ticket.id, "queued", domain, ticket.trail()), ticket.priority)
+        self.ledger.move(
+            RequestUpdate(ticket.id, RequestState.QUEUED, domain, ticket.trail()), ticket.priority
+        )
 
     def _notice(self, name: str, priority: int) -> None:
         if name == START:

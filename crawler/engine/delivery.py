@@ -12,9 +12,9 @@ from crawler.middleware import Next
 from crawler.parsing.scraper import Scraper
 from crawler.room import Room
 from crawler.scheduler import Again, Attempt, Purpose, Scheduler, Ticket
-from crawler.store.changes import Landing
+from crawler.store.batch import RedirectTarget
 from crawler.store.ledger import Ledger
-from crawler.store.recipes import key_of
+from crawler.store.serializer import key_of
 
 logger = logging.getLogger("crawler")
 
@@ -75,7 +75,7 @@ class Delivery:
         ticket, request = attempt.ticket, attempt.request
         if not ticket.began_as_get or request.dont_filter or request.save_to:
             return False
-        landing = Landing(ticket.id, key_of(request), ticket.url, ticket.recipe)
+        landing = RedirectTarget(ticket.id, key_of(request), ticket.url, ticket.recipe)
         for wait in _WAITS:
             if (verdict := await self.ledger.is_duplicate(landing)) is not None:
                 return verdict

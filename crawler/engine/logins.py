@@ -16,6 +16,7 @@ from crawler.middleware import Fetch
 from crawler.scheduler import Purpose
 from crawler.spiders.base import Spider
 from crawler.store.ledger import Ledger
+from crawler.store.shared_state import Shared
 from crawler.store.worker import Worker
 from crawler.threads import Pool
 
@@ -39,7 +40,9 @@ class Logins:
             await asyncio.sleep(0.1)
         headers = await self._log_in()
         if self.worker:
-            self.ledger.note("login", "", json.dumps({"number": stale + 1, "headers": headers}))
+            self.ledger.note(
+                Shared.LOGIN, "", json.dumps({"number": stale + 1, "headers": headers})
+            )
         await self.ledger.commit()
         return stale + 1, headers
 

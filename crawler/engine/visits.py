@@ -15,9 +15,11 @@ from crawler.parsing.intake import OFF_SITE
 from crawler.parsing.scraper import Scraper
 from crawler.room import Room
 from crawler.scheduler import Again, Attempt, Purpose, Scheduler, Ticket
-from crawler.store.changes import Moved
+from crawler.store.batch import RequestUpdate
 from crawler.store.ledger import Ledger
-from crawler.store.recipes import Recipes
+from crawler.store.metadata import Closing
+from crawler.store.serializer import RequestSerializer
+from crawler.store.states import RequestState
 
 logger = logging.getLogger("crawler")
 
@@ -27,7 +29,7 @@ class Visits:
     scheduler: Scheduler
     ledger: Ledger
     room: Room
-    recipes: Recipes
+    recipes: RequestSerializer
     scraper: Scraper
     retries: Retries
     chain: Next
@@ -54,7 +56,7 @@ class Visits:
     async def _visit(self, attempt: Attempt) -> None:
         ticket = attempt.ticket
         try:
-            request = ticket.request or self.recipes.read(
+            request = ticket.request or self.recipes.deserialize(
                 ticket.url, ticket.priority, ticket.recipe
             )
         except Failure as failure:
@@ -67,7 +69,7 @@ class Visits:
             failure.request = request
             await self._fail(attempt, failure)
         except CloseSpider as closing:  # from a middleware
-            self.ledger.pages.closing = (closing.reason, closing.error)
+            self.ledger.pages.closing = Closing(closing.reason, closing.error)
             self._end(ticket, Skipped(f"closed early: {closing.reason}"))
         else:
             if ticket.waiter and not ticket.waiter.done():
@@ -114,7 +116,12 @@ class Visits:
         domain = scheduler.settings.domain_of(ticket.host)
         stays = domain == ticket.domain.name
         if ticket.id:
-            moved = Moved(ticket.id, "leased" if stays else "queued", domain, ticket.trail())
+            moved = RequestUpdate(
+                ticket.id,
+                RequestState.LEASED if stays else RequestState.QUEUED,
+                domain,
+                ticket.trail(),
+            )
             self.ledger.move(moved, ticket.priority)
         if not stays:
             scheduler.remove(ticket, now)
@@ -140,7 +147,7 @@ class Visits:
             ticket.request = to
             return None
         try:
-            ticket.redirect(to.url, self.recipes.write(to))
+            ticket.redirect(to.url, self.recipes.serialize(to))
         except (TypeError, ValueError) as error:  # a middleware has put something into meta
             return Failure(str(error))
         if to.dont_filter or to.save_to or self.scraper.intake.is_on_site(ticket.host):

@@ -12,7 +12,7 @@ from w3lib.encoding import resolve_encoding
 
 from crawler.http import form_controls, form_encoding
 from crawler.http.form_encoding import MULTIPART, PLAIN, URLENCODED, Field, Files, FormData
-from crawler.http.request import Callback, Request, RequestOptions
+from crawler.http.request import Callback, Request, RequestOptions, options_of
 from crawler.http.response import Response, inherited_options
 
 
@@ -105,7 +105,8 @@ class FormRequest(Request):
             form.setdefault("enctype", MULTIPART)
         if "enctype" in form:
             twin.headers.pop("Content-Type", None)
-        return type(self)(**vars(twin) | form)
+        FormRequest.__init__(twin, twin.url, method=options_of(twin).get("method", ""), **form)
+        return twin
 
 
 class JsonRequest(Request):
@@ -138,8 +139,9 @@ class JsonRequest(Request):
         twin = super().replace(**changes)
         if payload.get("data") is None:
             return twin
-        payload["body"] = changes.get("body")
-        return type(self)(**vars(twin) | payload)
+        method = options_of(twin).get("method", "")
+        JsonRequest.__init__(twin, twin.url, method=method, body=changes.get("body"), **payload)
+        return twin
 
 
 def _find_form(

@@ -1,4 +1,4 @@
-"""What to fetch, and what to call with the answer."""
+"""What to fetch, and what to call with the response."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class RequestOptions(TypedDict, total=False):
 
 
 class Request:
-    """An instance holds only what differs from these defaults, which keeps links cheap."""
+    """A URL to fetch. An instance holds only what differs from the defaults, to stay small."""
 
     url: str
     callback: Callback | None = None
@@ -122,7 +122,11 @@ class Request:
     def replace(self, **changes: Any) -> Self:
         """A copy, with the given arguments changed."""
         twin = object.__new__(type(self))
-        twin._set(vars(self) | changes)
+        for name, value in (vars(self) | changes).items():
+            if name in _CONVERTERS or name not in vars(self):
+                twin._set({name: value})
+            else:  # an attribute that a subclass has added
+                setattr(twin, name, value)
         return twin
 
     def copy(self) -> Self:
@@ -143,6 +147,11 @@ class Request:
                 raise TypeError(f"Request has no argument {name!r}.")
             if value is not None:
                 setattr(self, name, _CONVERTERS[name](value))
+
+
+def options_of(request: Request) -> Mapping[str, Any]:
+    """What has been set on a request. Unlike its attributes, this creates no empty containers."""
+    return vars(request)
 
 
 def is_repeatable(method: str, marked_idempotent: bool) -> bool:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from crawler import durable
 from crawler.errors import CannotContinue, UsageError
 from crawler.jobs.job import TIME_FORMAT, Choice, Job, is_over
+from crawler.store import metadata
 from crawler.store.sqlite import Sqlite
 from crawler.store.store import Store
 
@@ -40,7 +41,7 @@ class JobFolder:
                 closing.pop_all()
                 return job
             with self._choosing():
-                job.store.set_facts({"abandoned": not job.store.fact("finished")})
+                job.store.put(metadata.ABANDONED, not job.store.get(metadata.FINISHED))
                 return self._create(choice)
 
     def find(self, choice: Choice, to_run: bool = False) -> Job:
@@ -62,7 +63,7 @@ class JobFolder:
                     with job.held:
                         keep -= (over := is_over(job.store))
                         if over and keep < 0:
-                            if job.store.fact("id") and job.store.fact("finished"):
+                            if job.store.get(metadata.ID) and job.store.get(metadata.FINISHED):
                                 self._tombstone(_identity(folder)).touch()
                             _remove(folder)
 

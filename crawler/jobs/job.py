@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from crawler.errors import UsageError
-from crawler.store import schema
+from crawler.store import metadata, schema
 from crawler.store.database import Database
+from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
 STALE = 12 * 3600
@@ -50,20 +51,16 @@ class Choice:
         shown = {
             k: v for k, v in self.arguments.items() if isinstance(v, str) and not _SECRET.search(k)
         }
-        store.set_facts(
-            {
-                "id": self.id,
-                "arguments": shown,
-                "withheld": sorted(self.arguments.keys() - shown.keys()),
-                "arguments_digest": self._arguments_digest,
-                "started": started,
-                "fingerprint": self.fingerprint,
-            }
-        )
+        store.put(metadata.ID, self.id)
+        store.put(metadata.ARGUMENTS, shown)
+        store.put(metadata.WITHHELD, sorted(self.arguments.keys() - shown.keys()))
+        store.put(metadata.ARGUMENTS_DIGEST, self._arguments_digest)
+        store.put(metadata.STARTED, started)
+        store.put(metadata.FINGERPRINT, self.fingerprint)
         return store
 
     def check_arguments(self, store: Store) -> None:
-        if store.fact("arguments_digest") != self._arguments_digest:
+        if store.get(metadata.ARGUMENTS_DIGEST) != self._arguments_digest:
             raise UsageError(
                 f"The job {self.id!r} was started with other -a values. "
                 "Give the same ones, another --job, or --fresh."
@@ -77,7 +74,7 @@ class Choice:
             return True
         totals = store.totals()
         situation = (
-            f"The job from {store.fact('started')} is unfinished ({totals.done:,} done, "
+            f"The job from {store.get(metadata.STARTED)} is unfinished ({totals.done:,} done, "
             f"{totals.open:,} to go), but {doubt}."
         )
         if self.ask:
@@ -85,8 +82,8 @@ class Choice:
         raise UsageError(f"{situation} Add --resume to go on with it, or --fresh to start again.")
 
     def _doubt(self, store: Store) -> str:
-        touched = float(store.note("job", "touched") or time.time())
-        if store.fact("fingerprint") != self.fingerprint:
+        touched = float(store.shared(Shared.JOB, "touched") or time.time())
+        if store.get(metadata.FINGERPRINT) != self.fingerprint:
             return "its spider, pipelines or URL list may have changed since"
         if time.time() - touched > STALE:
             return f"it has lain for over {STALE // 3600} hours"
@@ -120,7 +117,7 @@ class Jobs(Protocol):
 
 
 def is_over(store: Store) -> bool:
-    return bool(store.fact("finished") or store.fact("abandoned"))
+    return bool(store.get(metadata.FINISHED) or store.get(metadata.ABANDONED))
 
 
 def digest(text: str) -> str:

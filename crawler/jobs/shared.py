@@ -7,7 +7,9 @@ from functools import partial
 
 from crawler.errors import UsageError
 from crawler.jobs.job import TIME_FORMAT, Choice, Job, digest
+from crawler.store import metadata
 from crawler.store.postgres import Postgres
+from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
 
@@ -47,8 +49,10 @@ class SharedJobs:
         if choice.resume is False:
             return False
         choice.check_arguments(store)
-        same_code = store.fact("fingerprint") == choice.fingerprint
-        return bool(store.fact("finished") or (is_running and same_code) or choice.resumes(store))
+        same_code = store.get(metadata.FINGERPRINT) == choice.fingerprint
+        return bool(
+            store.get(metadata.FINISHED) or (is_running and same_code) or choice.resumes(store)
+        )
 
     def _replace(self, database: Postgres, choice: Choice) -> Store:
         with database.transaction():
@@ -80,5 +84,5 @@ class SharedJobs:
 def _discard(database: Postgres) -> None:
     """Take back a new job that never got going, unless another machine has worked on it."""
     with database.transaction():
-        if database.is_alone() and not Store(database).note("job", "touched"):
+        if database.is_alone() and not Store(database).shared(Shared.JOB, "touched"):
             database.execute(f'DROP SCHEMA "{database.schema}" CASCADE')

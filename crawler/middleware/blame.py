@@ -9,6 +9,7 @@ from crawler.limits.breaker import BreakerState, ProbePage, Symptom
 from crawler.room import Room
 from crawler.scheduler import Attempt, Domain, Purpose, Scheduler
 from crawler.store.ledger import Ledger
+from crawler.store.shared_state import Shared
 
 logger = logging.getLogger("crawler")
 
@@ -79,7 +80,7 @@ class Blame:
             if breaker.blocked:
                 domain.limiter.halve()
             if breaker.block_page:
-                self._ledger.note("block", breaker.block_page, "1")
+                self._ledger.note(Shared.BLOCK_PAGE, breaker.block_page, "1")
         elif breaker.state is BreakerState.GIVEN_UP and breaker.has_responded:
             logger.warning("%s: given up: %s.", domain.name, breaker.cause)
         elif breaker.state is BreakerState.CLOSED and before is BreakerState.OPEN:

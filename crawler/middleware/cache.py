@@ -14,7 +14,7 @@ from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.scheduler import Attempt, Purpose
 from crawler.store.ledger import Ledger
-from crawler.store.recipes import key_of
+from crawler.store.serializer import key_of
 from crawler.store.sqlite import Sqlite
 from crawler.threads import Pool
 

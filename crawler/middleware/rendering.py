@@ -11,14 +11,14 @@ from crawler.http.response import Response
 from crawler.middleware import Fetch, Next
 from crawler.scheduler import FOR_THE_SPIDER, Attempt
 from crawler.spiders.base import Spider
-from crawler.store.recipes import Recipes
+from crawler.store.serializer import RequestSerializer
 
 if TYPE_CHECKING:
     from crawler.browser.browser import Browser
 
 
 class Rendering:
-    def __init__(self, spider: Spider, recipes: Recipes, fetch: Fetch) -> None:
+    def __init__(self, spider: Spider, recipes: RequestSerializer, fetch: Fetch) -> None:
         self._spider, self._recipes, self._fetch = spider, recipes, fetch
         self._browser: Browser | None = None
 

@@ -7,8 +7,9 @@ from crawler.http.request import is_repeatable
 from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.scheduler import Attempt
-from crawler.store.changes import Moved
+from crawler.store.batch import RequestUpdate
 from crawler.store.ledger import Ledger
+from crawler.store.states import RequestState
 
 
 def may_repeat(attempt: Attempt) -> bool:
@@ -27,7 +28,7 @@ class SendOnce:
 
     async def _mark_and_send(self, call_next: Next, attempt: Attempt) -> Response:
         ticket = attempt.ticket
-        moved = Moved(ticket.id, "sending", attempt.domain.name, ticket.trail())
+        moved = RequestUpdate(ticket.id, RequestState.SENDING, attempt.domain.name, ticket.trail())
         self._ledger.move(moved, ticket.priority)
         await self._ledger.commit()
         return await call_next(attempt)

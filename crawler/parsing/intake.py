@@ -14,9 +14,10 @@ from crawler.pipelines import Pipelines
 from crawler.scheduler import Ticket
 from crawler.settings import Settings
 from crawler.spiders.results import is_item
-from crawler.store.changes import Found
+from crawler.store.batch import NewRequest
 from crawler.store.ledger import Seen
-from crawler.store.recipes import Recipes, key_of
+from crawler.store.serializer import RequestSerializer, key_of
+from crawler.store.states import RequestState
 
 OFF_SITE = "off-site (not in allowed_domains)"
 _SPILL_ROWS, _SPILL_BYTES = 1000, 2_000_000
@@ -29,7 +30,7 @@ class Harvest:
 
     ticket: Ticket
     depth: int  # of the requests that it finds
-    found: dict[str, Found] = field(default_factory=dict)
+    found: dict[str, NewRequest] = field(default_factory=dict)
     items: list[Any] = field(default_factory=list)
     size: int = 0
     duplicates: int = 0
@@ -58,7 +59,7 @@ class Intake:
         self,
         settings: Settings,
         allowed: frozenset[str],
-        recipes: Recipes,
+        recipes: RequestSerializer,
         pipelines: Pipelines,
         seen: Seen,
     ) -> None:
@@ -110,11 +111,13 @@ class Intake:
             cause = "deeper than max_depth"
         if cause:  # under a key of its own, so that it may still be reached another way
             key += " skipped"
-            row = Found(key, url, None, 0, depth, harvest.ticket.id, None, "skipped", cause)
+            row = NewRequest(
+                key, url, None, 0, depth, harvest.ticket.id, None, RequestState.SKIPPED, cause
+            )
         else:
-            recipe = self._recipes.write(request)
+            recipe = self._recipes.serialize(request)
             priority = max(-(2**53), min(request.priority, 2**53))
-            row = Found(key, url, domain, priority, depth, harvest.ticket.id, recipe)
+            row = NewRequest(key, url, domain, priority, depth, harvest.ticket.id, recipe)
             harvest.size += len(recipe or "")
         harvest.duplicates += key in harvest.found
         harvest.found[key] = row

@@ -10,9 +10,11 @@ from crawler.parsing.intake import Harvest
 from crawler.parsing.state import StateKeeper
 from crawler.pipelines import Rejected
 from crawler.scheduler import Ticket
-from crawler.store.changes import NOT_A_URL, START_URL, Ended, Found, Item, Reject
+from crawler.store.batch import NOT_A_URL, START_URL, FinishedRequest, ItemRow, NewRequest, Reject
 from crawler.store.ledger import Ledger
-from crawler.store.recipes import Recipes, key_of
+from crawler.store.metadata import Closing
+from crawler.store.serializer import RequestSerializer, key_of
+from crawler.store.states import RequestState
 
 logger = logging.getLogger("crawler")
 
@@ -21,7 +23,11 @@ _WARNINGS_FOR_A_CAUSE = 3  # the rest are in the summary and in `crawler failure
 
 class Recorder:
     def __init__(
-        self, ledger: Ledger, state: StateKeeper, recipes: Recipes, redact: Callable[[str], str]
+        self,
+        ledger: Ledger,
+        state: StateKeeper,
+        recipes: RequestSerializer,
+        redact: Callable[[str], str],
     ) -> None:
         self._ledger, self._state, self._recipes, self._redact = ledger, state, recipes, redact
         self._causes: Counter[str] = Counter()
@@ -45,7 +51,9 @@ class Recorder:
         if harvest.spilled:
             pages.spilled.append(harvest.ticket.id)
         if closing := harvest.closing:
-            pages.closing = pages.closing or (self.clean(str(closing.reason), 200), closing.error)
+            pages.closing = pages.closing or Closing(
+                self.clean(str(closing.reason), 200), closing.error
+            )
             self._ledger.urgent.set()
         self.end(harvest.ticket, harvest.failure)
 
@@ -59,17 +67,17 @@ class Recorder:
         state, cause, detail = "started" if ticket.url == START_URL else "done", None, None
         if failure:
             state, cause, detail = failure.ending, *self._explain(ticket.first_url, failure)
-        self._ledger.pages.ended.append(
-            Ended(ticket.id, state, ticket.trail(), landed, cause, detail)
+        self._ledger.pages.finished.append(
+            FinishedRequest(ticket.id, RequestState(state), ticket.trail(), landed, cause, detail)
         )
 
     def failed_aside(self, parent: Ticket, request: Request, domain: str, failure: Failure) -> None:
         """Account for a request that was never queued, such as an item's file."""
-        key, recipe = key_of(request), self._recipes.write(request)
-        row = Found(key, request.url, domain, 0, parent.depth + 1, parent.id, recipe)
+        key, recipe = key_of(request), self._recipes.serialize(request)
+        row = NewRequest(key, request.url, domain, 0, parent.depth + 1, parent.id, recipe)
         cause, detail = self._explain(request.url, failure)
         self._ledger.add_found(
-            {key: row._replace(state=failure.ending, cause=cause, detail=detail)}
+            {key: row._replace(state=RequestState(failure.ending), cause=cause, detail=detail)}
         )
 
     def not_a_url(self, parent: Ticket, text: str, detail: str) -> None:
@@ -77,7 +85,11 @@ class Recorder:
         cause, detail = self._explain(text, Failure(NOT_A_URL, detail))
         key = f"invalid {detail[:200]} {text}"
         self._ledger.add_found(
-            {key: Found(key, text, None, 0, 0, parent.id, None, "lost", cause, detail)}
+            {
+                key: NewRequest(
+                    key, text, None, 0, 0, parent.id, None, RequestState.LOST, cause, detail
+                )
+            }
         )
 
     def clean(self, text: str, longest: int = 20_000) -> str:
@@ -96,7 +108,7 @@ class Recorder:
         )
         return cause, detail
 
-    def _sift(self, harvest: Harvest) -> list[Item]:
+    def _sift(self, harvest: Harvest) -> list[ItemRow]:
         ticket, repeats, kept = harvest.ticket, harvest.repeats, []
         domain = ticket.domain.name if ticket.host else ""
         for item in harvest.items:

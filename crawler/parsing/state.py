@@ -54,7 +54,7 @@ class StateKeeper:
         while True:
             await asyncio.sleep(rest)
             began, held = time.monotonic(), self._ledger.held
-            if held and (held.ended or held.items):
+            if held and (held.finished or held.items):
                 self._open.clear()
                 try:
                     with contextlib.suppress(TimeoutError):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crawler.store.changes import Totals
+from crawler.store.batch import Totals
 
 _MOST_SAMPLES = 600
 _RECENT = 10  # samples over which speed is judged

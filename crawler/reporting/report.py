@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from crawler.reporting.progress import Sample
 from crawler.settings import Settings
-from crawler.store import queries
+from crawler.store import metadata, queries
+from crawler.store.states import RequestState
 from crawler.store.store import Store
 
 _SIGNAL_CODES = {"SIGINT": 130, "SIGTERM": 143}
@@ -16,6 +17,10 @@ class Problem:
     cause: str
     count: int
     example: str
+
+    @property
+    def is_of_items(self) -> bool:
+        return self.state not in (RequestState.LOST, RequestState.SKIPPED)
 
 
 @dataclass
@@ -51,42 +56,42 @@ class Report:
 
 
 def read_report(store: Store, spider: str, job: str, settings: Settings) -> Report:
-    counts, closing = queries.counts(store), store.fact("closing")
+    counts, closing = queries.counts(store), store.get(metadata.CLOSING)
     report = Report(
         spider,
         job,
-        finished=bool(store.fact("finished")),
-        reason=closing[0] if closing else "",
+        finished=bool(store.get(metadata.FINISHED)),
+        reason=closing.reason if closing else "",
         domains={name: n for name, n in counts["domain"].items() if name},
         fields=dict.fromkeys(counts["empty"], 0) | counts["filled"],
         tallies=counts["tally"],
         stats=counts["stat"],
-        outputs=store.fact("outputs", []),
+        outputs=store.get(metadata.OUTPUTS),
     )
     report.open, report.done, report.skipped, report.lost, report.items = store.totals()
-    for state in ("lost", "skipped"):
+    for state in (RequestState.LOST, RequestState.SKIPPED):
         for cause, n in counts[state].items():
-            for story in queries.with_cause(store, cause, most=1):
-                landing = f" -> {story.landed}" if story.landed else ""
+            for record in queries.with_cause(store, state, cause, most=1):
+                target = f" -> {record.final_url}" if record.final_url else ""
                 report.problems.append(
-                    Problem(state, cause, n, settings.redact(story.url + landing))
+                    Problem(state.value, cause, n, settings.redact(record.url + target))
                 )
-    for state, cause, n, url in queries.reject_causes(store):
-        report.problems.append(Problem(f"{state} item", cause, n, settings.redact(url)))
+    for fate, cause, n, url in queries.reject_causes(store):
+        report.problems.append(Problem(f"{fate} item", cause, n, settings.redact(url)))
     if report.finished:
-        report.faults = store.fact("faults", []) + _faults(report, settings, closing)
+        report.faults = store.get(metadata.FAULTS) + _faults(report, settings, closing)
     return report
 
 
-def _faults(report: Report, settings: Settings, closing: tuple[str, bool] | None) -> list[str]:
+def _faults(report: Report, settings: Settings, closing: metadata.Closing | None) -> list[str]:
     faults = []
     if report.lost > settings.tolerate * (report.done + report.lost):
         faults.append(f"{report.lost:,} of {report.done + report.lost:,} requests lost")
     results = report.items + report.tallies.get("files saved", 0)
-    if results < settings.min_items and not (closing and closing[0] == "--limit"):
+    if results < settings.min_items and not (closing and closing.reason == metadata.LIMIT_REACHED):
         faults.append(
             f"{results:,} item{'s' * (results != 1)}, and `min_items` is {settings.min_items:,}"
         )
-    if closing and closing[1]:
-        faults.append(f"closed with an error: {closing[0]}")
+    if closing and closing.is_error:
+        faults.append(f"closed with an error: {closing.reason}")
     return faults

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crawler.reporting.progress import Progress
 from crawler.reporting.report import Problem, Report
-from crawler.store.changes import NOT_A_URL
+from crawler.store.batch import NOT_A_URL
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST = 8

@@ -20,7 +20,8 @@ from crawler.runner.collector import fewer_collections
 from crawler.runner.engines import Engines
 from crawler.runner.preparation import Prepared
 from crawler.runner.workers import Workers
-from crawler.store import endings
+from crawler.store import metadata
+from crawler.store.closing import conclude
 from crawler.store.thread import StoreThread
 
 logger = logging.getLogger("crawler")
@@ -60,7 +61,7 @@ class Crawl:
         plan, prepared = self.plan, self.prepared
         try:
             await self._in_store(prepared.take_up, self.job)
-            if await self._in_store(self.job.store.fact, "finished"):
+            if await self._in_store(self.job.store.get, metadata.FINISHED):
                 if not plan.parent:
                     rest = "nothing can be tried again" if plan.retry else "--fresh starts another"
                     logger.info("The job %s is finished; %s.", self.job.name, rest)
@@ -140,8 +141,8 @@ class Crawl:
         processes.raise_error()
         if not over:
             return None
-        closing = await self._in_store(self.job.store.fact, "closing")
-        return (closing and closing[0]) or "finished"
+        closing = await self._in_store(self.job.store.get, metadata.CLOSING)
+        return closing.reason if closing and closing.reason else "finished"
 
     async def _conclude(self, over: bool, targets: list[Target], faults: list[str]) -> None:
         plan, store = self.plan, self.job.store
@@ -157,7 +158,7 @@ class Crawl:
                     await turn.enter_async_context(writing.in_turn(plan.settings.root))
                 outputs = self._outputs or await self._open_outputs(targets)
                 try:
-                    await self._in_store(endings.conclude, store)
+                    await self._in_store(conclude, store)
                 finally:
                     unwritten = await outputs.close(finished=True)
             faults += await self._in_store(writing.record_unwritten, store, unwritten)

@@ -5,7 +5,6 @@ import json
 import logging
 import socket
 from collections.abc import Iterator
-from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 from crawler import outputs, usercode
@@ -19,7 +18,9 @@ from crawler.runner import writing
 from crawler.runner.plan import Plan
 from crawler.runner.spider import allowed_hosts, create_spider
 from crawler.settings import Settings
-from crawler.store import endings, values
+from crawler.store import metadata, values
+from crawler.store.closing import requeue_lost
+from crawler.store.shared_state import Shared
 
 if TYPE_CHECKING:
     from crawler.inputs import UrlList
@@ -57,10 +58,10 @@ class Prepared:
     def take_up(self, job: Job) -> None:
         """Bring back what the spider had, and note what this run brings to the job."""
         plan, store, spider = self.plan, job.store, self.spider
-        spider.resumed = not job.is_new and bool(store.note("job", "touched"))
-        for name, cookie in store.notes("cookie"):
+        spider.resumed = not job.is_new and bool(store.shared(Shared.JOB, "touched"))
+        for name, cookie in store.all_shared(Shared.COOKIE):
             spider.cookies.restore(name, cookie)
-        if state := store.note("state", ""):
+        if state := store.shared(Shared.SPIDER_STATE):
             try:
                 saved = values.decode(json.loads(state))
             except LookupError as error:
@@ -69,39 +70,37 @@ class Prepared:
             spider.state.update(saved)
         if plan.parent:
             return
-        retrying = plan.retry or (plan.job and store.fact("finished"))
-        if retrying and (lost := endings.requeue_lost(store, self._may_post_again)):
+        retrying = plan.retry or (plan.job and store.get(metadata.FINISHED))
+        if retrying and (lost := requeue_lost(store, self._may_post_again)):
             logger.info("Trying %s lost requests again.", f"{lost:,}")
-        elif not job.is_new and not store.fact("finished"):
+        elif not job.is_new and not store.get(metadata.FINISHED):
             totals = store.totals()
             verb = "Joining" if plan.remote else "Resuming"
             so_far = f"{totals.done:,} done, {totals.open:,} to go"
             logger.info("%s the job %s: %s.", verb, job.name, so_far)
 
     def remember(self, job: Job, targets: list[Target]) -> None:
-        plan = self.plan
-        facts: dict[str, object] = {
-            "outputs": [each.path for each in targets],
-            "thresholds": plan.settings.model_dump(include={"tolerate", "min_items"}),
-        }
-        if plan.targets is not None:
-            facts[self._targets_fact] = [astuple(each) for each in plan.targets]
-        if not plan.retry:
-            facts |= {
-                "fingerprint": plan.choice(self.pipelines).fingerprint,
-                "urls": [plan.urls, plan.url_column],
-            }
-        job.store.set_facts(facts)
+        plan, store = self.plan, job.store
+        thresholds = plan.settings.model_dump(include={"tolerate", "min_items"})
+        fingerprint = None if plan.retry else plan.choice(self.pipelines).fingerprint
+        with store.database.transaction():
+            store.put(metadata.OUTPUTS, [each.path for each in targets])
+            store.put(metadata.THRESHOLDS, thresholds)
+            if plan.targets is not None:
+                store.put(self._targets_key, [(each.path, each.replace) for each in plan.targets])
+            if fingerprint:
+                store.put(metadata.FINGERPRINT, fingerprint)
+                store.put(metadata.URL_LIST, [plan.urls, plan.url_column])
 
     def targets(self, job: Job) -> list[Target]:
         plan, settings = self.plan, self.plan.settings
         targets = plan.targets
-        if targets is None and (stored := job.store.fact(self._targets_fact)) is not None:
+        if targets is None and (stored := job.store.get(self._targets_key)) is not None:
             targets = [Target(*each) for each in stored]
         keys = ["output"] * (targets is None)
         if targets is None:
             targets = [writing.target(path, settings.root) for path in settings.output]
-        named = writing.named(targets, plan.name, job.store.fact("started"))
+        named = writing.named(targets, plan.name, job.store.get(metadata.STARTED))
         with _naming_source(settings, *keys):
             outputs.check(named, self.formats)
         return named
@@ -121,8 +120,8 @@ class Prepared:
         return self.plan.retry or self.plan.settings.rule(domain).idempotent
 
     @property
-    def _targets_fact(self) -> str:
-        return f"targets {socket.gethostname()}" if self.plan.remote else "targets"
+    def _targets_key(self) -> metadata.Key[list[tuple[str, bool]] | None]:
+        return metadata.targets(socket.gethostname() if self.plan.remote else None)
 
     def _open_list(self) -> "UrlList":
         from crawler.inputs import UrlList

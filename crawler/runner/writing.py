@@ -14,7 +14,8 @@ from typing import Any
 from crawler import usercode
 from crawler.outputs import Format, Outputs, Target, Unwritten
 from crawler.settings import Settings
-from crawler.store.changes import Reject
+from crawler.store import metadata
+from crawler.store.batch import Reject
 from crawler.store.store import Store
 from crawler.threads import Pool
 
@@ -26,7 +27,7 @@ class StoredLog:
 
     def __init__(self, store: Store, thread: Pool, remote: bool = False, remember: bool = True):
         self._store, self._thread = store, thread
-        self._prefix = f"mark {socket.gethostname()} " if remote else "mark "
+        self._host = socket.gethostname() if remote else None
         self._checkpoints: dict[str, Any] | None = None if remember else {}
 
     async def items_after(self, position: int) -> list[str]:
@@ -35,15 +36,16 @@ class StoredLog:
     async def load_checkpoint(self, name: str) -> Any:
         if self._checkpoints is not None:
             return self._checkpoints.get(name)
-        return await self._thread.run(partial(self._store.fact, self._prefix + name))
+        return await self._thread.run(
+            partial(self._store.get, metadata.checkpoint(self._host, name))
+        )
 
     async def save_checkpoint(self, name: str, checkpoint: Any) -> None:
         if self._checkpoints is not None:
             self._checkpoints[name] = checkpoint
         else:
-            await self._thread.run(
-                partial(self._store.set_facts, {self._prefix + name: checkpoint})
-            )
+            key = metadata.checkpoint(self._host, name)
+            await self._thread.run(partial(self._store.put, key, checkpoint))
 
 
 def users_formats(settings: Settings) -> dict[str, type[Format]]:

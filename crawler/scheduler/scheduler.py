@@ -171,11 +171,13 @@ class Scheduler:
                 wants[domain.name] = amount
         return wants
 
-    def fill(self, domain: Domain, tickets: list[Ticket], wanted: int, now: float) -> None:
+    def fill(self, domain: Domain, tickets: list[Ticket], more: bool, now: float) -> None:
         """Record what a lease has shown about the store. The tickets come through `add`."""
         domain.restored = True
-        if wanted:
-            domain.stored = tickets[-1].priority if len(tickets) == wanted else NOTHING
+        if not more:
+            domain.stored = NOTHING
+        elif tickets:
+            domain.stored = tickets[-1].priority
         if tickets:
             domain.heft = max(len(ticket.recipe or "") + len(ticket.url) for ticket in tickets)
         self.short.discard(domain)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.store.database import Row
-from crawler.store.recipes import fields_in
+from crawler.store.serializer import fields_in
 
 if TYPE_CHECKING:
     from crawler.scheduler.domain import Domain

@@ -1,8 +1,12 @@
 """The little that differs between databases."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from itertools import accumulate
 from typing import Any, Protocol
+
+import orjson
 
 from crawler.errors import CannotContinue
 
@@ -19,7 +23,7 @@ class Database(Protocol):
     types: dict[str, str]  # what {id}, {key}, {json} and {churning} stand for in the schema
 
     def transaction(self) -> AbstractContextManager[None]:
-        """Writers of one job take turns, so ids have no gaps and nothing deadlocks."""
+        """A writing transaction. One runs at a time, so ids have no gaps and nothing deadlocks."""
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
@@ -39,3 +43,13 @@ class Database(Protocol):
         """From now on, give up at once on a server that is away. Any thread may call it."""
 
     def close(self) -> None: ...
+
+
+def how_many_fit(sizes: Sequence[Row], most: int) -> int:
+    """How many rows of these sizes to read within `most`. One always fits, however large."""
+    return max(1, bisect_right(list(accumulate(size for (size,) in sizes)), most))
+
+
+def pack(rows: Iterable[Sequence[Any]]) -> str:
+    """The parameter for `Database.unpack`."""
+    return orjson.dumps(rows, default=tuple).decode()

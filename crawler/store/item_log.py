@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
-from crawler.store.changes import Item, Pages
+from crawler.store import metadata
+from crawler.store.batch import ItemRow, Pages
 from crawler.store.store import Store
 
 _MOST_FIELDS = 200  # item fields whose use is counted
@@ -17,13 +18,11 @@ class ItemLogWriter:
         self._fields: set[str] = set()
 
     def publish(self, pages: Pages, counts: Counter[tuple[str, str]]) -> bool:
-        """Returns whether the job is closing."""
+        """Log the pages' items, spilled ones too. Returns whether the job is closing."""
         self._store.reject(pages.rejects)
         for request in pages.spilled:
-            while rows := self._database.select(
-                "id; domain; data", "FROM spills WHERE request = ? ORDER BY id LIMIT 1000", request
-            ):
-                self._log([(request, domain, data) for _, domain, data in rows], counts)
+            for rows in self._store.batches("spills", "data", "domain", "request = ?", request):
+                self._log([(request, domain, data) for _, data, domain in rows], counts)
                 self._database.execute(
                     "DELETE FROM spills WHERE request = ? AND id <= ?", request, rows[-1][0]
                 )
@@ -31,15 +30,15 @@ class ItemLogWriter:
             self._log(pages.items, counts)
         closing = pages.closing
         if self._limit is not None and self._logged() >= self._limit:
-            closing = closing or ("--limit", False)
+            closing = closing or metadata.Closing(metadata.LIMIT_REACHED, is_error=False)
         if closing:
-            self._store.set_facts({"closing": closing})
-        return self._store.fact("closing") is not None
+            self._store.put(metadata.CLOSING, closing)
+        return self._store.get(metadata.CLOSING) is not None
 
     def _logged(self) -> int:
         return int(self._database.select("COALESCE(MAX(id), 0)", "FROM items")[0][0])
 
-    def _log(self, items: list[Item], counts: Counter[tuple[str, str]]) -> None:
+    def _log(self, items: list[ItemRow], counts: Counter[tuple[str, str]]) -> None:
         last = self._logged()
         if self._limit is not None:
             items = items[: max(0, self._limit - last)]

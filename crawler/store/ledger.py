@@ -4,7 +4,17 @@ import asyncio
 from collections.abc import Callable, Collection
 
 from crawler.http import urls
-from crawler.store.changes import Changes, Found, Item, Landing, Moved, News, Pages
+from crawler.store.batch import (
+    CommitResult,
+    ItemRow,
+    NewRequest,
+    Pages,
+    RedirectTarget,
+    RequestUpdate,
+    WriteBatch,
+)
+from crawler.store.shared_state import Shared
+from crawler.store.states import RequestState
 
 MOST_ROWS = 10_000
 MOST_BYTES = 8_000_000
@@ -29,18 +39,18 @@ class Seen:
 
 class Ledger:
     def __init__(self, is_awaited_work: Callable[[str, int], bool]) -> None:
-        self.changes = Changes()
+        self.changes = WriteBatch()
         self.seen = Seen()
         self.urgent = asyncio.Event()  # set when a commit should not wait for its time
         self.held: Pages | None = None  # pages that wait for the spider's state to be copied
         self._is_awaited_work = is_awaited_work
-        self._committed: list[asyncio.Future[News]] = []
+        self._committed: list[asyncio.Future[CommitResult]] = []
         self._bytes = self._held_bytes = 0
 
     @property
     def is_full(self) -> bool:
-        rows = len(self.changes.found) + len(self.changes.pages.items) + len(self.changes.spills)
-        rows += len(self.held.ended) + len(self.held.items) if self.held else 0
+        rows = len(self.changes.added) + len(self.changes.pages.items) + len(self.changes.spills)
+        rows += len(self.held.finished) + len(self.held.items) if self.held else 0
         return rows > MOST_ROWS or self._bytes + self._held_bytes > MOST_BYTES
 
     @property
@@ -48,15 +58,15 @@ class Ledger:
         """Where finished pages go."""
         return self.held or self.changes.pages
 
-    def add_found(self, found: dict[str, Found]) -> None:
+    def add_found(self, found: dict[str, NewRequest]) -> None:
         self.seen.add(found)
-        self.changes.found += found.values()
+        self.changes.added += found.values()
         for row in found.values():
-            self._bytes += len(row.recipe or "")
+            self._bytes += len(row.serialized or "")
             if row.domain is not None and not row.cause:
                 self._add_work(row.domain, row.priority)
 
-    def add_items(self, items: list[Item], *, spill: bool = False) -> None:
+    def add_items(self, items: list[ItemRow], *, spill: bool = False) -> None:
         size = sum(len(item[2]) for item in items)
         if self.held and not spill:
             self._held_bytes += size
@@ -64,23 +74,23 @@ class Ledger:
             self._bytes += size
         (self.changes.spills if spill else self.pages.items).extend(items)
 
-    def move(self, moved: Moved, priority: int) -> None:
-        self.changes.moved[moved.id] = moved
-        if moved.state == "queued":
+    def move(self, moved: RequestUpdate, priority: int) -> None:
+        self.changes.updated[moved.id] = moved
+        if moved.state == RequestState.QUEUED:
             self._add_work(moved.domain, priority)
 
     def void_spills(self, request: int) -> None:
         self.changes.spills = [spill for spill in self.changes.spills if spill[0] != request]
-        self.changes.unspilled.append(request)
+        self.changes.void_spills.append(request)
 
-    def note(self, kind: str, name: str, value: str | None) -> None:
-        self.changes.notes[kind, name] = value
+    def note(self, kind: Shared, name: str, value: str | None) -> None:
+        self.changes.shared[kind, name] = value
 
     def name_host(self, url: str, domain: str) -> None:
         """The user has named this host, and perhaps chosen plain http for it."""
-        self.note("host", urls.host(url), "1")
+        self.note(Shared.NAMED_HOST, urls.host(url), "1")
         if url.startswith("http:"):
-            self.note("plain", domain, "1")
+            self.note(Shared.PLAIN_HTTP, domain, "1")
 
     def tally(self, name: str, n: int = 1) -> None:
         self.changes.counts["tally", name] += n
@@ -91,32 +101,32 @@ class Ledger:
     def release_pages(self, state: str) -> None:
         """Let the held pages commit, together with the state that reflects them."""
         self.changes.pages.extend(self.held or Pages())
-        self.note("state", "", state)
+        self.note(Shared.SPIDER_STATE, "", state)
         self.held, self._bytes, self._held_bytes = Pages(), self._bytes + self._held_bytes, 0
         self.urgent.set()
 
-    async def is_duplicate(self, landing: Landing) -> bool | None:
-        self.changes.landings.append(landing)
+    async def is_duplicate(self, landing: RedirectTarget) -> bool | None:
+        self.changes.redirect_targets.append(landing)
         return (await self.commit()).duplicates[landing.id]
 
     async def keep_pace(self) -> None:
         """For code that yields without end: wait while the store is behind."""
-        rows = len(self.changes.found) + len(self.changes.spills) + len(self.changes.pages.items)
+        rows = len(self.changes.added) + len(self.changes.spills) + len(self.changes.pages.items)
         await (
             self.commit()
             if rows * 2 > MOST_ROWS or self._bytes * 2 > MOST_BYTES
             else asyncio.sleep(0)
         )
 
-    def commit(self) -> asyncio.Future[News]:
+    def commit(self) -> asyncio.Future[CommitResult]:
         """Done once everything so far, but for held pages, is durable."""
         self._committed.append(asyncio.get_running_loop().create_future())
         self.urgent.set()
         return self._committed[-1]
 
-    def take(self) -> tuple[Changes, list[asyncio.Future[News]]]:
+    def take(self) -> tuple[WriteBatch, list[asyncio.Future[CommitResult]]]:
         taken = self.changes, self._committed
-        self.changes, self._committed, self._bytes = Changes(), [], 0
+        self.changes, self._committed, self._bytes = WriteBatch(), [], 0
         self.urgent.clear()
         return taken
 

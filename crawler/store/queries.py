@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from crawler.http import urls
-from crawler.store.recipes import key_prefix
+from crawler.store import metadata
+from crawler.store.serializer import key_prefix
+from crawler.store.states import IS_QUEUED, RequestState, is_in
 from crawler.store.store import Store
 
 _COLUMNS = (
@@ -16,28 +18,28 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Story:
+class RequestRecord:
     """What the job knows of one request."""
 
     id: int
     url: str
-    state: str
+    state: RequestState
     cause: str | None
     detail: str | None
     referrer: str | None
-    landed: str | None
-    trail: str | None
+    final_url: str | None
+    retry_state: str | None
     parent: int | None
 
     @property
     def redirects(self) -> list[str]:
-        trail = json.loads(self.trail or "{}")
-        return [*trail["history"][1:], trail["url"]] if trail.get("history") else []
+        stored = json.loads(self.retry_state or "{}")
+        return [*stored["history"][1:], stored["url"]] if stored.get("history") else []
 
     @property
     def retries(self) -> int:
-        trail = json.loads(self.trail or "{}")
-        return int(trail.get("failures", 0) + trail.get("refusals", 0))
+        stored = json.loads(self.retry_state or "{}")
+        return int(stored.get("failures", 0) + stored.get("refusals", 0))
 
 
 @dataclass(frozen=True)
@@ -61,21 +63,24 @@ def counts(store: Store) -> defaultdict[str, dict[str, int]]:
 def has_started(store: Store) -> bool:
     """Whether the spider's start() has run to its end."""
     [(state,)] = store.database.select("state", "FROM requests WHERE key = 'start'")
-    return state not in ("queued", "leased")
+    return state not in (RequestState.QUEUED, RequestState.LEASED)
 
 
-def with_cause(store: Store, cause: str, most: int | None = None) -> Iterator[Story]:
-    which = "cause IS NOT NULL AND cause = ?"
-    if cause == store.fact("rest"):
-        which = "(cause = ? OR state = 'queued')"
+def with_cause(
+    store: Store, state: RequestState, cause: str, most: int | None = None
+) -> Iterator[RequestRecord]:
+    """The requests that ended in this state for this cause, or the first `most` of them."""
+    which = f"cause IS NOT NULL AND cause = ? AND {is_in(state)}"
+    if state is RequestState.SKIPPED and cause == store.get(metadata.UNFETCHED_CAUSE):
+        which = f"({which} OR {IS_QUEUED})"
     last = 0
-    while stories := _stories(
+    while records := _records(
         store, f"{which} AND id > ? ORDER BY id LIMIT ?", cause, last, most or 1000
     ):
-        yield from stories
+        yield from records
         if most:
             return
-        last = stories[-1].id
+        last = records[-1].id
 
 
 def reject_causes(store: Store) -> list[tuple[str, str, int, str]]:
@@ -89,35 +94,38 @@ def reject_causes(store: Store) -> list[tuple[str, str, int, str]]:
 
 
 def rejected_items(store: Store) -> Iterator[RejectedItem]:
-    last = 0
-    while rows := store.database.select(
-        "id; state; cause; detail; item; (SELECT url FROM requests WHERE id = rejects.request)",
-        "FROM rejects WHERE id > ? ORDER BY id LIMIT 200",
-        last,
-    ):
-        yield from (RejectedItem(*row[1:]) for row in rows)
-        last = rows[-1][0]
+    others = "state; cause; detail; (SELECT url FROM requests WHERE id = rejects.request)"
+    for rows in store.batches("rejects", "item", others, "TRUE"):
+        for _, item, state, cause, detail, url in rows:
+            yield RejectedItem(state, cause, detail, item, url)
 
 
-def stories_of(store: Store, url: str) -> list[Story]:
+def records_of(store: Store, url: str) -> list[RequestRecord]:
     """Every request for this URL, whatever its method or session, or that was redirected to it."""
     key = key_prefix(urls.canonical(url))
-    stories = _stories(store, "key >= ? AND key < ? ORDER BY id LIMIT 50", key, key + "!")
-    return [story(store, each.parent or 0) if each.state == "alias" else each for each in stories]
+    records = _records(store, "key >= ? AND key < ? ORDER BY id LIMIT 50", key, key + "!")
+    return [
+        record(store, each.parent or 0) if each.state is RequestState.ALIAS else each
+        for each in records
+    ]
 
 
-def story(store: Store, request: int) -> Story:
-    return _stories(store, "id = ?", request)[0]
+def record(store: Store, request: int) -> RequestRecord:
+    return _records(store, "id = ?", request)[0]
 
 
 def item_count(store: Store, request: int) -> int:
     return int(store.database.select("COUNT(*)", "FROM items WHERE request = ?", request)[0][0])
 
 
-def _stories(store: Store, where: str, *parameters: object) -> list[Story]:
+def _records(store: Store, where: str, *parameters: object) -> list[RequestRecord]:
     rows = store.database.select(_COLUMNS, f"FROM requests AS r WHERE {where}", *parameters)
-    stories, rest = (Story(*row) for row in rows), store.fact("rest")
-    return [
-        replace(each, state="skipped", cause=rest) if rest and each.state == "queued" else each
-        for each in stories
-    ]
+    records = [RequestRecord(id, url, RequestState(state), *rest) for id, url, state, *rest in rows]
+    if cause := store.get(metadata.UNFETCHED_CAUSE):
+        return [
+            replace(each, state=RequestState.SKIPPED, cause=cause)
+            if each.state is RequestState.QUEUED
+            else each
+            for each in records
+        ]
+    return records

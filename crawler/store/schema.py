@@ -3,16 +3,15 @@
 from crawler.errors import UsageError
 from crawler.store.database import Database
 
-FORMAT = 1
+# 2: a serialized request may name its class. A job in format 1 is a valid one in format 2.
+FORMAT = 2
 
 _TABLES = """
--- What the job is, and where it stands.
+-- See metadata.py.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
--- state: queued -> leased (-> sending, if it must not be sent twice) -> done | skipped | lost.
--- Once a job that was closed early has the fact 'rest', queued rows are skipped, with that cause.
--- Two kinds of row are not requests. The one with the key 'start' stands for the spider's start(),
--- and ends as 'started'. An 'alias' reserves the URL that its parent was redirected to.
+-- See states.py. `recipe` is the serialized request, `trail` its retry state, and `landed` the URL
+-- where its redirects ended.
 CREATE TABLE requests (
     id {id},
     key {key} NOT NULL UNIQUE,
@@ -51,7 +50,7 @@ CREATE INDEX rejects_by_request ON rejects (request);
 
 CREATE TABLE counts (kind TEXT, name TEXT, n BIGINT NOT NULL, PRIMARY KEY (kind, name));
 
--- Cookies, learnt limits and the like. Workers read what has changed since the tick they know.
+-- See shared_state.py. Workers read what has changed since the tick they know.
 CREATE TABLE notes (
     kind TEXT, name TEXT, value TEXT, tick BIGINT NOT NULL, worker BIGINT, PRIMARY KEY (kind, name)
 ) {churning};
@@ -77,10 +76,16 @@ def create(database: Database) -> None:
     database.execute("INSERT INTO counts VALUES ('open', '', 1)")
 
 
+def upgrade(database: Database) -> None:
+    """Bring a job to this format before crawling in it. Needs a transaction."""
+    database.execute("UPDATE facts SET value = ? WHERE name = 'format'", str(FORMAT))
+
+
 def check(database: Database) -> None:
+    """Refuse a job that a later release has written."""
     [(found,)] = database.select("value", "FROM facts WHERE name = 'format'")
-    if int(found) != FORMAT:
+    if int(found) > FORMAT:
         raise UsageError(
-            f"This job is stored in format {found}, and this crawler reads format {FORMAT}. "
+            f"This job is stored in format {found}, and this crawler reads up to {FORMAT}. "
             "Upgrade crawler to open it."
         )

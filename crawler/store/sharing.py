@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from crawler.limits.shares import Share, ShareRequest, grant
-from crawler.store.changes import Changes
-from crawler.store.database import Row
-from crawler.store.store import Store, pack
+from crawler.store.batch import WriteBatch
+from crawler.store.database import Row, pack
+from crawler.store.shared_state import Shared
+from crawler.store.store import Store
 
 
 def negotiate(
     store: Store, token: int, requests: Mapping[str, ShareRequest | None]
 ) -> dict[str, int]:
+    """The slots that this worker may use on each domain that it asks for."""
     if not requests:
         return {}
     asked = f"domain IN (SELECT name FROM {store.database.unpack('name TEXT')} AS new)"
@@ -44,22 +46,22 @@ def negotiate(
     return granted
 
 
-def trade_notes(store: Store, token: int, changes: Changes, tick: int) -> tuple[list[Row], int]:
-    """The others' notes since `tick`, and the latest tick.
+def merge_shared(store: Store, token: int, batch: WriteBatch, tick: int) -> tuple[list[Row], int]:
+    """What other workers have shared since `tick`, and the latest tick.
 
-    Ours are merged with them, so that they hide none from a third worker.
+    It is merged into the batch, so that our values hide none of theirs from a third worker.
     """
-    ours = changes.notes
-    ours |= {("work", name): str(best) for name, best in changes.work.items()}
+    ours = batch.shared
+    ours |= {(Shared.WORK, name): str(best) for name, best in batch.work.items()}
     rows = store.database.select(
         "kind; name; value; worker; tick", "FROM notes WHERE tick > ? ORDER BY tick", tick
     )
     heard: list[Row] = []
     for kind, name, value, worker, _ in rows:
-        if worker == token or kind not in ("work", "domain", "cookie"):
+        if worker == token or kind not in (Shared.WORK, Shared.DOMAIN, Shared.COOKIE):
             continue
         if (kind, name) in ours:
-            if kind == "cookie":  # the later one wins, and that is ours
+            if kind == Shared.COOKIE:  # the later one wins, and that is ours
                 continue
             ours[kind, name] = _merged(kind, ours[kind, name] or value, value)
         heard.append((kind, name, value))
@@ -67,9 +69,9 @@ def trade_notes(store: Store, token: int, changes: Changes, tick: int) -> tuple[
 
 
 def _merged(kind: str, ours: str, theirs: str) -> str:
-    """Keep the higher priority of work, and the later of each time in a domain's note."""
-    if kind == "work":
+    """Keep the higher priority of work, and the later of each time in a domain's state."""
+    if kind == Shared.WORK:
         return max(ours, theirs, key=int)
-    note, other = json.loads(ours), json.loads(theirs)
+    own, other = json.loads(ours), json.loads(theirs)
     times = (name for name, value in other.items() if isinstance(value, int | float))
-    return json.dumps(note | {name: max(note[name], other[name]) for name in times})
+    return json.dumps(own | {name: max(own[name], other[name]) for name in times})

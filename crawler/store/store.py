@@ -2,56 +2,84 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-import orjson
+from crawler.store import metadata, schema, states
+from crawler.store.batch import Reject, Totals
+from crawler.store.database import Database, Row, how_many_fit, pack
+from crawler.store.shared_state import Shared
+from crawler.store.states import UNKNOWN_OUTCOME, RequestState
 
-from crawler.store import schema
-from crawler.store.changes import Reject, Totals
-from crawler.store.database import Database
+T = TypeVar("T")
 
-UNKNOWN_OUTCOME = "outcome unknown (it may have been sent; `idempotent` allows sending it again)"
-_BATCH_BYTES = 2_000_000
+READ_ROWS, READ_BYTES = 5000, 2_000_000  # the most that is read at a time
 
 
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._items_in_batch = 16
+        self._lookahead = 16  # rows whose sizes are looked at for the next read
         schema.check(database)
 
-    def fact(self, name: str, default: Any = None) -> Any:
-        rows = self.database.select("value", "FROM facts WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else default
+    # Metadata
 
-    def set_facts(self, facts: Mapping[str, Any]) -> None:
-        rows = [(name, json.dumps(value)) for name, value in facts.items()]
+    def get(self, key: metadata.Key[T]) -> T:
+        rows = self.database.select("value", "FROM facts WHERE name = ?", key.name)
+        return key.read(json.loads(rows[0][0]) if rows else None)
+
+    def put(self, key: metadata.Key[T], value: T) -> None:
         on_conflict = "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-        self.insert("facts", "name TEXT, value TEXT", rows, on_conflict)
+        self.insert("facts", "name TEXT, value TEXT", [(key.name, json.dumps(value))], on_conflict)
 
-    def note(self, kind: str, name: str) -> str | None:
+    def delete(self, *keys: metadata.Key[Any]) -> None:
+        for key in keys:
+            self.database.execute("DELETE FROM facts WHERE name = ?", key.name)
+
+    def add_faults(self, faults: Iterable[str]) -> None:
+        with self.database.transaction():
+            self.put(metadata.FAULTS, sorted({*self.get(metadata.FAULTS), *faults}))
+
+    def finish(self) -> None:
+        with self.database.transaction():
+            if not self.totals().open:  # a retry on another machine may have opened it again
+                self.put(metadata.FINISHED, time.time())
+
+    # Shared state
+
+    def shared(self, kind: Shared, name: str = "") -> str | None:
         rows = self.database.select("value", "FROM notes WHERE kind = ? AND name = ?", kind, name)
         return rows[0][0] if rows else None
 
-    def notes(self, kind: str) -> list[Sequence[str]]:
+    def all_shared(self, kind: Shared) -> list[Sequence[str]]:
+        """Each name and value of one kind, the oldest first."""
         return self.database.select(
             "name; value", "FROM notes WHERE kind = ? AND value IS NOT NULL ORDER BY tick", kind
         )
 
-    def set_notes(self, notes: Mapping[tuple[str, str], str | None], worker: int = 0) -> None:
-        if notes:
+    def share(self, values: Mapping[tuple[Shared, str], str | None], worker: int = 0) -> None:
+        if values:
             tick = self.tick() + 1
             self.insert(
                 "notes",
                 "kind TEXT, name TEXT, value TEXT, tick BIGINT, worker BIGINT",
-                [(*key, value, tick, worker) for key, value in notes.items()],
+                [(*key, value, tick, worker) for key, value in values.items()],
                 "ON CONFLICT (kind, name) DO UPDATE "
                 "SET value = excluded.value, tick = excluded.tick, worker = excluded.worker",
             )
 
     def tick(self) -> int:
+        """The number of the latest change to the shared state."""
         return int(self.database.select("COALESCE(MAX(tick), 0)", "FROM notes")[0][0])
+
+    def announce(self, condition: str, *parameters: Any) -> None:
+        """Tell the workers of requests that are about to be queued again."""
+        work = self.database.select(
+            "domain; MAX(priority)", f"FROM requests WHERE {condition} GROUP BY domain", *parameters
+        )
+        self.share({(Shared.WORK, domain): str(best) for domain, best in work})
+
+    # Counts
 
     def count(self, counts: Mapping[tuple[str, str], int]) -> None:
         self.insert(
@@ -68,35 +96,22 @@ class Store:
         )
         return Totals(**{kind: n for kind, n in rows})  # noqa: C416
 
+    # Items
+
     def items_after(self, position: int) -> list[str]:
-        rows = self.database.select(
-            "CAST(data AS TEXT)",
-            "FROM items WHERE id > ? ORDER BY id LIMIT ?",
-            position,
-            self._items_in_batch,
-        )
-        items = [data for (data,) in rows]
-        if items:
-            self._items_in_batch = max(1, min(5000, _BATCH_BYTES // max(map(len, items))))
-        return items
+        """The log's next items, as many as one read takes."""
+        return [data for _, data in self._read(position, "items", "data", "", "TRUE")]
 
     def item_hashes(self, request: int) -> list[int]:
-        """What a page gave the last time that it ran."""
-        hashes: list[int] = []
-        last = 0
-        while rows := self.database.select(
-            "id; CAST(data AS TEXT)",
-            "FROM items WHERE request = ? AND id > ? ORDER BY id LIMIT 1000",
-            request,
-            last,
-        ):
-            hashes += (hash(data) for _, data in rows)
-            last = rows[-1][0]
-        return hashes
+        """The hashes of the items that a page gave the last time that it ran."""
+        batches = self.batches("items", "data", "", "request = ?", request)
+        return [hash(data) for rows in batches for _, data in rows]
 
     def reject(self, rejects: Sequence[Reject]) -> None:
         columns = "request BIGINT, state TEXT, cause TEXT, detail TEXT, item TEXT"
         self.insert("rejects", columns, rejects)
+
+    # Workers
 
     def workers(self) -> list[int]:
         return [worker for (worker,) in self.database.select("id", "FROM workers")]
@@ -110,37 +125,25 @@ class Store:
         run = self.database.execute
         held = "SELECT id FROM requests WHERE worker = ?"
         run(f"DELETE FROM spills WHERE request IN ({held})", worker)
-        unknown = run(
-            "UPDATE requests SET state = 'lost', cause = ?, worker = NULL "
-            "WHERE worker = ? AND state = 'sending'",
-            UNKNOWN_OUTCOME,
-            worker,
-        )
-        self.count({("lost", UNKNOWN_OUTCOME): unknown, ("open", ""): -unknown})
-        self.announce("worker = ?", worker)
-        run("UPDATE requests SET state = 'queued', worker = NULL WHERE worker = ?", worker)
+        self.announce(f"worker = ? AND {states.is_in(RequestState.LEASED)}", worker)
+        lost = states.release(self.database, worker)
+        self.count({(RequestState.LOST, UNKNOWN_OUTCOME): lost, ("open", ""): -lost})
         run("DELETE FROM shares WHERE worker = ?", worker)
         run("DELETE FROM workers WHERE id = ?", worker)
         if not self.workers():
-            run("UPDATE notes SET value = NULL WHERE kind = 'login'")
+            run("UPDATE notes SET value = NULL WHERE kind = ?", Shared.LOGIN)
 
     def dismiss_all(self) -> None:
         with self.database.transaction():
             for worker in self.workers():
                 self.dismiss(worker)
 
-    def add_faults(self, faults: Iterable[str]) -> None:
-        with self.database.transaction():
-            self.set_facts({"faults": sorted({*self.fact("faults", []), *faults})})
-
-    def finish(self) -> None:
-        with self.database.transaction():
-            if not self.totals().open:  # a retry on another machine may have opened it again
-                self.set_facts({"finished": time.time()})
+    # Any table
 
     def insert(
         self, table: str, columns: str, rows: Sequence[Sequence[Any]], tail: str = ""
     ) -> int:
+        """Insert the rows in one statement, and return how many went in."""
         if not rows:
             return 0
         names = [column.split() for column in columns.split(",")]
@@ -150,14 +153,26 @@ class Store:
             pack(rows),
         )
 
-    def announce(self, condition: str, *parameters: Any) -> None:
-        """Tell the workers of requests that are about to be queued again."""
-        work = self.database.select(
-            "domain; MAX(priority)", f"FROM requests WHERE {condition} GROUP BY domain", *parameters
-        )
-        self.set_notes({("work", domain): str(best) for domain, best in work})
+    def batches(
+        self, table: str, payload: str, others: str, condition: str, *parameters: Any
+    ) -> Iterator[list[Row]]:
+        """Rows of `id`, the large column `payload` and any `others`, in bounded batches."""
+        last = 0
+        while rows := self._read(last, table, payload, others, condition, *parameters):
+            yield rows
+            last = rows[-1][0]
 
-
-def pack(rows: Iterable[Sequence[Any]]) -> str:
-    """The parameter for `Database.unpack`."""
-    return orjson.dumps(rows, default=tuple).decode()
+    def _read(
+        self, after: int, table: str, payload: str, others: str, condition: str, *parameters: Any
+    ) -> list[Row]:
+        """The next batch: at least one row, and no more than fit in READ_BYTES."""
+        select, text = self.database.select, f"CAST({payload} AS TEXT)"
+        rest = f"FROM {table} WHERE {condition} AND id > ? ORDER BY id LIMIT ?"
+        sizes = select(f"COALESCE(LENGTH({text}), 0)", rest, *parameters, after, self._lookahead)
+        if not sizes:
+            return []
+        count = how_many_fit(sizes, READ_BYTES)
+        if count < len(sizes) or count == self._lookahead:
+            self._lookahead = min(4 * count, READ_ROWS)
+        columns = f"id; {text}; {others}" if others else f"id; {text}"
+        return select(columns, rest, *parameters, after, count)

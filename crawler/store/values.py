@@ -74,8 +74,8 @@ def encode(value: Any) -> Any:
     if name := _NAMES.get(kind):
         return {_TAG: name, "value": encode(_FORMS[name][1](value))}
     state = _state(value)
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    if _find(name) is not kind:
+    name = name_of(kind)
+    if find(name) is not kind:
         raise TypeError(f"{kind.__name__} cannot be stored. Define it at the top of a module.")
     return {_TAG: name, "value": encode(state)}
 
@@ -106,7 +106,7 @@ def _state(value: Any) -> Any:
 
 
 def _rebuild(name: str, state: Any) -> Any:
-    kind = _find(name)
+    kind = find(name)
     if isinstance(kind, type):
         if issubclass(kind, Enum | AnyUrl):
             return kind(state)
@@ -124,7 +124,12 @@ def _rebuild(name: str, state: Any) -> Any:
     raise LookupError(f"the job holds a {name}, which is no longer there under that name")
 
 
-def _find(name: str) -> Any:
+def name_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def find(name: str) -> Any:
+    """What `name_of` has named, if its module is loaded; or None."""
     module, _, path = name.partition(":")
     start: Any = sys.modules.get(module)
     return reduce(lambda at, part: getattr(at, "__dict__", {}).get(part), path.split("."), start)

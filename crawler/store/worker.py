@@ -1,4 +1,4 @@
-"""One worker's dealings with the store: it commits what it has done and leases what is next."""
+"""One worker's transactions: it commits what it has done, and leases what is next."""
 
 import contextlib
 import json
@@ -7,14 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crawler.errors import CannotContinue
-from crawler.store.changes import Changes, Found, News
-from crawler.store.database import LeaseLost, Row
+from crawler.store import schema, states
+from crawler.store.batch import CommitResult, Lease, NewRequest, WriteBatch
+from crawler.store.database import LeaseLost, Row, how_many_fit, pack
 from crawler.store.item_log import ItemLogWriter
-from crawler.store.landings import is_duplicate
-from crawler.store.sharing import negotiate, trade_notes
-from crawler.store.store import Store, pack
+from crawler.store.redirect_targets import is_duplicate
+from crawler.store.shared_state import Shared
+from crawler.store.sharing import merge_shared, negotiate
+from crawler.store.states import IS_QUEUED
+from crawler.store.store import Store
 
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
+LEASE_BYTES = 2_000_000  # of one domain's requests at a time
 
 
 class Worker:
@@ -26,12 +30,13 @@ class Worker:
         self._tick = 0
 
     def join(self) -> dict[str, int]:
-        """Returns the domains that have work, with the best priority of each."""
-        self._tick = self.store.tick()  # what is queued from here on comes as a note
+        """Register with the job. Returns the domains that have work, and their best priorities."""
+        self._tick = self.store.tick()  # what is queued from here on is announced
         rows = self._database.select(
-            "domain; MAX(priority)", "FROM requests WHERE state = 'queued' GROUP BY domain"
+            "domain; MAX(priority)", f"FROM requests WHERE {IS_QUEUED} GROUP BY domain"
         )
         with self._database.transaction():  # last, as a long queue may take a lease's time to read
+            schema.upgrade(self._database)
             self._database.execute("INSERT INTO workers VALUES (?, {now}, NULL)", self.token)
         return {domain: best for domain, best in rows}  # noqa: C416
 
@@ -40,41 +45,42 @@ class Worker:
             self.store.dismiss(self.token)
 
     def keep_lease(self) -> None:
-        """A sign of life between two exchanges. Any trouble is left for the next one to find."""
+        """Renew the lease between two commits. Any trouble is left for the next one to find."""
         with contextlib.suppress(CannotContinue), self._database.transaction():
             self._database.execute("UPDATE workers SET seen = {now} WHERE id = ?", self.token)
 
-    def exchange(self, changes: Changes) -> News:
+    def commit(self, batch: WriteBatch) -> CommitResult:
         with self._database.transaction():
-            statuses = self._check_in(changes.status)
-            self._add(changes.found, changes.counts)
-            self._update(changes)
-            closing = self._log.publish(changes.pages, changes.counts)
-            self.store.count(changes.counts)
-            notes: list[Row] = []
+            statuses = self._check_in(batch.status)
+            self._add(batch.added, batch.counts)
+            self._update(batch)
+            closing = self._log.publish(batch.pages, batch.counts)
+            self.store.count(batch.counts)
+            shared: list[Row] = []
             if self._shared:
-                notes, self._tick = trade_notes(self.store, self.token, changes, self._tick)
-            self.store.set_notes(changes.notes, self.token)
-            return News(
+                shared, self._tick = merge_shared(self.store, self.token, batch, self._tick)
+            self.store.share(batch.shared, self.token)
+            return CommitResult(
                 totals=self.store.totals(),
                 closing=closing,
-                leased={} if closing else self._lease(changes.wants),
-                duplicates={each.id: is_duplicate(self.store, each) for each in changes.landings},
-                shares=negotiate(self.store, self.token, changes.share_requests),
-                notes=notes,
+                leased={} if closing else self._lease(batch.wants),
+                duplicates={t.id: is_duplicate(self.store, t) for t in batch.redirect_targets},
+                shares=negotiate(self.store, self.token, batch.share_requests),
+                shared=shared,
                 statuses=statuses,
             )
 
     def claim_login(self, stale: int) -> dict[str, Any] | None:
         """The job's login, if it is newer than `stale` or in another's hands. None: log in."""
         with self._database.transaction():
-            login: dict[str, Any] = json.loads(self.store.note("login", "") or '{"number": 0}')
+            login: dict[str, Any] = json.loads(self.store.shared(Shared.LOGIN) or '{"number": 0}')
             if login["number"] > stale or login.get("by") in self.store.live_workers(self.lease):
                 return login
-            self.store.set_notes({("login", ""): json.dumps(login | {"by": self.token})})
+            self.store.share({(Shared.LOGIN, ""): json.dumps(login | {"by": self.token})})
             return None
 
     def _check_in(self, status: str | None) -> list[str]:
+        """Renew the lease, and dismiss workers that are silent. Returns the others' statuses."""
         if not self._database.execute(
             "UPDATE workers SET seen = {now}, status = COALESCE(?, status) WHERE id = ?",
             status,
@@ -91,9 +97,9 @@ class Worker:
                 self.store.dismiss(worker)
         return [status for _, silence, status in others if status and silence <= self.lease]
 
-    def _add(self, found: Sequence[Found], counts: Counter[tuple[str, str]]) -> None:
-        groups: dict[tuple[str, str], list[Found]] = defaultdict(list)
-        for row in found:
+    def _add(self, requests: Sequence[NewRequest], counts: Counter[tuple[str, str]]) -> None:
+        groups: dict[tuple[str, str], list[NewRequest]] = defaultdict(list)
+        for row in requests:
             groups[(row.state, row.cause) if row.cause else ("open", "")].append(row)
         for group, rows in groups.items():
             added = self.store.insert(
@@ -106,57 +112,50 @@ class Worker:
             counts[group] += added
             counts["tally", "duplicates"] += len(rows) - added
 
-    def _update(self, changes: Changes) -> None:
-        run, unpack = self._database.execute, self._database.unpack
-        for request in changes.unspilled:
-            run("DELETE FROM spills WHERE request = ?", request)
-        self.store.insert("spills", "request BIGINT, domain TEXT, data TEXT", changes.spills)
-        if changes.moved:
-            run(
-                "UPDATE requests SET state = new.state, domain = new.domain, trail = new.trail, "
-                "worker = CASE WHEN new.state <> 'queued' THEN worker END "
-                f"FROM {unpack('id BIGINT, state TEXT, domain TEXT, trail TEXT')} AS new "
-                "WHERE requests.id = new.id",
-                pack(changes.moved.values()),
-            )
-        if ended := changes.pages.ended:
-            columns = "id BIGINT, state TEXT, trail TEXT, landed TEXT, cause TEXT, detail TEXT"
-            run(
-                "UPDATE requests SET worker = NULL, state = new.state, trail = new.trail, "
-                "landed = new.landed, cause = new.cause, detail = new.detail "
-                f"FROM {unpack(columns)} AS new WHERE requests.id = new.id",
-                pack(ended),
-            )
-            changes.counts.update((row.state, row.cause or "") for row in ended)
-            changes.counts["open", ""] -= len(ended)
+    def _update(self, batch: WriteBatch) -> None:
+        for request in batch.void_spills:
+            self._database.execute("DELETE FROM spills WHERE request = ?", request)
+        self.store.insert("spills", "request BIGINT, domain TEXT, data TEXT", batch.spills)
+        if batch.updated:
+            states.update(self._database, batch.updated.values())
+        if finished := batch.pages.finished:
+            states.finish(self._database, finished)
+            batch.counts.update((row.state, row.cause or "") for row in finished)
+            batch.counts["open", ""] -= len(finished)
 
-    def _lease(self, wants: Mapping[str, int]) -> dict[str, tuple[str | None, list[Row]]]:
+    def _lease(self, wants: Mapping[str, int]) -> dict[str, Lease]:
         if not wants:
             return {}
-        select, unpack = self._database.select, self._database.unpack
-        leased = {
-            domain: select(
-                "id; url; recipe; priority; depth; "
-                "(SELECT COALESCE(landed, url) FROM requests WHERE id = r.parent AND r.depth > 0); "
-                "trail",
-                "FROM requests AS r WHERE state = 'queued' AND domain = ? "
-                "ORDER BY priority DESC, id LIMIT ?",
-                domain,
-                count,
-            )
-            if count
-            else []
-            for domain, count in wants.items()
-        }
-        self._database.execute(
-            "UPDATE requests SET state = 'leased', worker = ? "
-            f"FROM {unpack('id BIGINT')} AS new WHERE requests.id = new.id",
-            self.token,
-            pack([row[:1] for rows in leased.values() for row in rows]),
-        )
-        rows = select(
-            "new.name; (SELECT value FROM notes WHERE kind = 'domain' AND name = new.name)",
-            f"FROM {unpack('name TEXT')} AS new",
+        domain_states = self._database.select(
+            "new.name; (SELECT value FROM notes WHERE kind = ? AND name = new.name)",
+            f"FROM {self._database.unpack('name TEXT')} AS new",
+            Shared.DOMAIN,
             pack([(domain,) for domain in wants]),
         )
-        return {domain: (note, leased[domain]) for domain, note in rows}
+        leased = {
+            domain: Lease(state, *self._next_requests(domain, wants[domain]))
+            for domain, state in domain_states
+        }
+        ids = [row[0] for lease in leased.values() for row in lease.rows]
+        states.lease(self._database, ids, self.token)
+        return leased
+
+    def _next_requests(self, domain: str, count: int) -> tuple[list[Row], bool]:
+        """Up to `count` rows within LEASE_BYTES, but at least one; and whether more may follow."""
+        if not count:
+            return [], True
+        select = self._database.select
+        queue = (
+            f"FROM requests AS r WHERE {IS_QUEUED} AND domain = ? "
+            "ORDER BY priority DESC, id LIMIT ?"
+        )
+        sizes = select("LENGTH(url) + COALESCE(LENGTH(recipe), 0)", queue, domain, count)
+        rows = select(
+            "id; url; recipe; priority; depth; "
+            "(SELECT COALESCE(landed, url) FROM requests WHERE id = r.parent AND r.depth > 0); "
+            "trail",
+            queue,
+            domain,
+            how_many_fit(sizes, LEASE_BYTES),
+        )
+        return rows, len(rows) == count or len(rows) < len(sizes)

@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from crawler.limits.shares import ShareRequest
-from crawler.store.changes import Ended, Pages
+from crawler.store.batch import FinishedRequest, Pages
 from tests.store.databases import Place, Server
 from tests.store.steps import SHOP, joined, link, tell
 
@@ -27,23 +27,23 @@ _QUEUED = 10_000
 class Job:
     def __init__(self, place):
         self._worker, self._numbers, self._held = joined(place), count(), []
-        tell(self._worker, found=self._links(_QUEUED))
+        tell(self._worker, added=self._links(_QUEUED))
 
     def exchange(self, size):
         """Commit the pages in hand and lease the next. Returns the seconds in the store."""
         found = self._links(len(self._held)) + [link(n) for n in range(len(self._held))]
-        ended = [Ended(id, "done", None, None, None, None) for id in self._held]
+        finished = [FinishedRequest(id, "done", None, None, None, None) for id in self._held]
         began = time.perf_counter()
-        news = tell(
+        result = tell(
             self._worker,
-            found=found,
-            pages=Pages(ended, [(id, SHOP, ITEM) for id in self._held]),
+            added=found,
+            pages=Pages(finished, [(id, SHOP, ITEM) for id in self._held]),
             work={SHOP: 0},
             wants={SHOP: size},
             share_requests={SHOP: ShareRequest(8, 8, True, False)},
         )
         seconds = time.perf_counter() - began
-        self._held = [row[0] for row in news.leased[SHOP][1]]
+        self._held = [row[0] for row in result.leased[SHOP][1]]
         return seconds
 
     def _links(self, amount):

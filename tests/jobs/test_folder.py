@@ -8,6 +8,7 @@ from crawler import UsageError
 from crawler.jobs import Choice
 from crawler.jobs.folder import JobFolder
 from crawler.jobs.job import STALE
+from crawler.store.metadata import Key
 
 
 @pytest.fixture
@@ -19,8 +20,8 @@ def visit(jobs, finish=False, touched=None, **choice):
     """Open the job that the choice means, and say whether it was new."""
     job = jobs.for_crawl(Choice(**choice))
     with job.held:
-        job.store.set_facts({"finished": finish})
-        job.store.set_notes({("job", "touched"): str(touched or time.time())})
+        job.store.put(Key("finished"), finish)
+        job.store.share({("job", "touched"): str(touched or time.time())})
     return job.is_new
 
 
@@ -88,6 +89,6 @@ def test_a_job_is_its_owners_alone(jobs, tmp_path):
 def test_a_later_format_is_refused(jobs):
     job = jobs.for_crawl(Choice())
     with job.held:
-        job.store.set_facts({"format": 99})
+        job.store.put(Key("format"), 99)
     with pytest.raises(UsageError, match="format 99"):
         jobs.for_crawl(Choice())

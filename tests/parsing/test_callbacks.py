@@ -8,8 +8,8 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from crawler import HttpError, Request, Retry, Spider
-from tests.site import status
+from crawler import FormRequest, HttpError, JsonRequest, Request, Retry, Spider
+from tests.site import moved, status
 
 
 class Offer(BaseModel):
@@ -204,3 +204,44 @@ def test_state_that_cannot_be_saved_stops_the_crawl(serve, crawl):
 
     report = crawl(serve({"/": ""}).url, spider=Hoarder).report
     assert report.exit_code == 3 and "self.state cannot be saved" in report.reason
+
+
+class Paged(FormRequest):
+    def __init__(self, url, page):
+        super().__init__(url, formdata={"n": 1})
+        self.page = page
+
+
+def local_subclass(url):
+    return type("Local", (FormRequest,), {})(url, formdata={"n": 1})
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "kind", "bodies"),
+    [
+        (lambda url: FormRequest(url, formdata={"n": 1}), "formdata", FormRequest, ["n=1", "n=2"]),
+        (
+            lambda url: JsonRequest(url, data={"n": 1}),
+            "data",
+            JsonRequest,
+            ['{"n": 1}', '{"n": 2}'],
+        ),
+        (lambda url: Paged(url, page=0), "formdata", Paged, ["n=1", "n=2"]),
+        (local_subclass, "formdata", FormRequest, ["n=1", "n=2"]),
+    ],
+)
+def test_a_stored_request_keeps_its_class(serve, crawl, make, change, kind, bodies):
+    site = serve({"/old": moved("/", 307), "/": lambda visit: visit.body.decode()})
+
+    class Paging(Spider):
+        def start(self):
+            yield make(site / "old")
+
+        def parse(self, response):
+            assert type(response.request) is kind
+            assert kind is not Paged or response.request.page == 0
+            yield {"p": response.text}
+            yield response.request.replace(**{change: {"n": 2}})
+
+    crawled = crawl(spider=Paging)
+    assert crawled.report.ok and crawled.values() == bodies

@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborHTMLParser
 from crawler.reporting import html, live, text
 from crawler.reporting.progress import DomainRow, Progress, Sample, Timeline, merged
 from crawler.reporting.report import Problem, Report
-from crawler.store.changes import Totals
+from crawler.store.batch import Totals
 
 ROWS = [
     DomainRow(

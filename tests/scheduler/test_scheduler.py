@@ -32,7 +32,7 @@ def simulate(scheduler, tickets, rng):
                 leased, stored[name] = stored[name][:wanted], stored[name][wanted:]
                 for ticket in leased:
                     scheduler.add(ticket, now)
-                scheduler.fill(scheduler.domain(name), leased, wanted, now)
+                scheduler.fill(scheduler.domain(name), leased, len(leased) == wanted, now)
         scheduler.forget_idle()
         while attempt := scheduler.pop(now):
             heapq.heappush(open_requests, (now + rng.uniform(0.01, 0.3), next(order), attempt))
@@ -100,7 +100,7 @@ def test_when_behind_only_awaited_requests_go(scheduler_with):
     )
     for ticket in (page, awaited):
         scheduler.add(ticket, 0)
-    scheduler.fill(page.domain, [], 0, 0)
+    scheduler.fill(page.domain, [], False, 0)
     assert scheduler.pop(0, urgent_only=True).ticket is awaited
     assert scheduler.pop(1, urgent_only=True) is None
     assert scheduler.pop(1).ticket is page

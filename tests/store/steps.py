@@ -3,8 +3,8 @@
 import json
 
 from crawler.store import tokens
-from crawler.store.changes import START, Changes, Ended, Found, Pages
-from crawler.store.recipes import key_prefix
+from crawler.store.batch import START, FinishedRequest, NewRequest, Pages, WriteBatch
+from crawler.store.serializer import key_prefix
 from crawler.store.worker import Worker
 
 SHOP = "shop.example"
@@ -16,20 +16,20 @@ def joined(place, limit=None, shared=True):
     return worker
 
 
-def tell(worker, **changes):
-    return worker.exchange(Changes(**changes))
+def tell(worker, **parts):
+    return worker.commit(WriteBatch(**parts))
 
 
 def link(path, priority=0):
     url = f"https://{SHOP}/{path}"
-    return Found(key_prefix(url), url, SHOP, priority, 0, 1, "{}")
+    return NewRequest(key_prefix(url), url, SHOP, priority, 0, 1, "{}")
 
 
 def start(worker, *paths):
     """Run start() to its end."""
     [row] = tell(worker, wants={START: 1}).leased[START][1]
-    ended = Ended(row[0], "started", None, None, None, None)
-    return tell(worker, found=[*map(link, paths)], pages=Pages([ended]))
+    finished = FinishedRequest(row[0], "started", None, None, None, None)
+    return tell(worker, added=[*map(link, paths)], pages=Pages([finished]))
 
 
 def lease(worker, count=100):
@@ -38,10 +38,10 @@ def lease(worker, count=100):
     return {row[1].rpartition("/")[2]: row[0] for row in rows}
 
 
-def pages(ids, state="done", cause=None, landed=None):
+def pages(ids, state="done", cause=None, final_url=None):
     """Each gives one item, if it is done."""
-    ended = [Ended(id, state, None, landed, cause, None) for id in ids]
-    return Pages(ended, [(id, SHOP, json.dumps({"id": id})) for id in ids if state == "done"])
+    finished = [FinishedRequest(id, state, None, final_url, cause, None) for id in ids]
+    return Pages(finished, [(id, SHOP, json.dumps({"id": id})) for id in ids if state == "done"])
 
 
 def fall_silent(worker):

@@ -4,7 +4,9 @@ import pytest
 
 from crawler.errors import CannotContinue, UsageError
 from crawler.limits.shares import ShareRequest
+from crawler.store import metadata
 from crawler.store.database import LeaseLost
+from crawler.store.metadata import Key
 from tests.store.databases import PASSWORD, Place
 from tests.store.steps import SHOP, joined, lease, link, pages, tell
 
@@ -20,10 +22,10 @@ def place(server, tmp_path):
 def test_a_restart_ends_a_transaction_and_goes_unnoticed_outside_one(server, place):
     reader, writer = place.open(), place.open()
     with pytest.raises(LeaseLost), writer.database.transaction():
-        writer.set_facts({"before": 1})
+        writer.put(Key("before"), 1)
         server.restart()
-        writer.set_facts({"after": 1})
-    assert (reader.fact("before"), writer.fact("after")) == (None, None)
+        writer.put(Key("after"), 1)
+    assert (reader.get(Key("before")), writer.get(Key("after"))) == (None, None)
 
 
 def test_a_process_still_attends_after_a_restart(server, place):
@@ -51,11 +53,11 @@ def test_a_worker_frozen_in_a_transaction_does_not_keep_others_out(
     if not server_notices:
         monkeypatch.setattr(postgres, "STALL", 0.2)
     with pytest.raises(LeaseLost), frozen.database.transaction():
-        frozen.set_facts({"frozen": 1})
+        frozen.put(Key("frozen"), 1)
         timeout = 200 if server_notices else 0
         frozen.database.execute(f"SET idle_in_transaction_session_timeout = {timeout}")
         other.add_faults([])
-    assert (other.fact("frozen"), other.fact("faults")) == (None, [])
+    assert (other.get(Key("frozen")), other.get(metadata.FAULTS)) == (None, [])
 
 
 @pytest.mark.parametrize("password", ["wrong-key", "top@key", "top/key", "key%zz", "key?a=b/c"])
@@ -72,12 +74,12 @@ def test_a_job_that_outgrows_its_statistics_reads_no_more_rows_for_a_batch(place
     database.execute("ANALYZE requests, items")
 
     def batch(number):
-        tell(worker, found=[link(f"{number}-{n}") for n in range(5)])
+        tell(worker, added=[link(f"{number}-{n}") for n in range(5)])
         tell(worker, pages=pages(lease(worker, 5).values()))
 
     for number in range(12):  # enough for any plan to be cached
         batch(number)
-    tell(worker, found=[link(n) for n in range(10_000)])
+    tell(worker, added=[link(n) for n in range(10_000)])
     before = rows_read(database)
     batch("last")
     assert 0 < rows_read(database) - before < 200

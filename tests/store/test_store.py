@@ -2,14 +2,17 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 
 from crawler.errors import UsageError
-from crawler.store import queries
-from crawler.store.changes import Pages, Reject, Totals
+from crawler.store import metadata, queries
+from crawler.store.batch import Pages, Reject, Totals
+from crawler.store.closing import MANY_TO_ONE_PAGE, conclude, requeue_lost
 from crawler.store.database import LeaseLost
-from crawler.store.endings import MANY_LANDINGS, conclude, requeue_lost
+from crawler.store.metadata import Key
+from crawler.store.states import RequestState
 from tests.store.steps import SHOP, joined, lease, link, pages, start, tell
 
 AWKWARD = "100% ? {now} '; \\ \" é 😀 \n"
@@ -27,14 +30,14 @@ def store(place):
 
 def test_text_comes_back_as_it_went_in(worker, store):
     item = json.dumps({"z": AWKWARD + "\0\ud800", AWKWARD: 10**30, "\0": 1.0})
-    store.set_facts({AWKWARD: [AWKWARD]})
-    tell(worker, pages=Pages(items=[(1, SHOP, item)]), notes={("cookie", AWKWARD): AWKWARD})
+    store.put(Key(AWKWARD), [AWKWARD])
+    tell(worker, pages=Pages(items=[(1, SHOP, item)]), shared={("cookie", AWKWARD): AWKWARD})
     assert store.items_after(0) == [item]
-    assert (store.fact(AWKWARD), store.note("cookie", AWKWARD)) == ([AWKWARD], AWKWARD)
+    assert (store.get(Key(AWKWARD)), store.shared("cookie", AWKWARD)) == ([AWKWARD], AWKWARD)
 
 
 def test_a_job_in_a_later_format_is_refused(place, store):
-    store.set_facts({"format": 99})
+    store.put(Key("format"), 99)
     with pytest.raises(UsageError, match="Upgrade crawler"):
         place.open()
 
@@ -52,7 +55,7 @@ def test_closing_early_skips_what_is_open_and_shuts_out_late_commits(worker, sto
 
 def test_what_closing_has_skipped_stays_skipped(worker, store):
     def states():
-        return [each.state for n in "abc" for each in queries.stories_of(store, link(n).url)]
+        return [each.state for n in "abc" for each in queries.records_of(store, link(n).url)]
 
     start(worker, *"abc")
     lost = pages(lease(worker, 1).values(), "lost", "HTTP 500")
@@ -62,28 +65,30 @@ def test_what_closing_has_skipped_stays_skipped(worker, store):
         conclude(store)
         assert store.totals() == Totals(lost=1, skipped=2)
     assert states() == ["lost", "skipped", "skipped"]
-    skipped = [each.url for each in queries.with_cause(store, "closed early: enough")]
+    skipped = [
+        each.url for each in queries.with_cause(store, RequestState.SKIPPED, "closed early: enough")
+    ]
     assert skipped == [link("b").url, link("c").url]
     assert requeue_lost(store, lambda domain: False) == 1
     assert states() == ["queued", "skipped", "skipped"]
     assert store.totals() == Totals(open=1, skipped=2)
 
 
-def test_many_start_urls_that_land_on_one_page_are_lost_however_long_its_url(worker, store):
+def test_many_start_urls_that_end_on_one_page_are_lost_however_long_its_url(worker, store):
     login = f"https://{SHOP}/login?{random.Random(0).randbytes(4000).hex()}"
-    start(worker, *range(MANY_LANDINGS + 1))
-    tell(worker, pages=pages(lease(worker, MANY_LANDINGS).values(), landed=login))
-    tell(worker, pages=pages(lease(worker).values(), landed=f"https://{SHOP}/moved"))
+    start(worker, *range(MANY_TO_ONE_PAGE + 1))
+    tell(worker, pages=pages(lease(worker, MANY_TO_ONE_PAGE).values(), final_url=login))
+    tell(worker, pages=pages(lease(worker).values(), final_url=f"https://{SHOP}/moved"))
     conclude(store)
-    assert (store.totals().lost, store.totals().done) == (MANY_LANDINGS, 1)
+    assert (store.totals().lost, store.totals().done) == (MANY_TO_ONE_PAGE, 1)
 
 
-def test_pages_that_landed_on_a_block_page_are_lost(worker, store):
+def test_pages_that_ended_on_a_block_page_are_lost(worker, store):
     block = f"https://{SHOP}/captcha"
     start(worker, "a", "b")
-    tell(worker, pages=pages(lease(worker, 1).values(), landed=f"{block}?from=a"))
-    tell(worker, pages=pages(lease(worker).values(), landed=f"{block}-solvers"))
-    tell(worker, notes={("block", block): "1"})
+    tell(worker, pages=pages(lease(worker, 1).values(), final_url=f"{block}?from=a"))
+    tell(worker, pages=pages(lease(worker).values(), final_url=f"{block}-solvers"))
+    tell(worker, shared={("block", block): "1"})
     conclude(store)
     assert queries.counts(store)["lost"] == {"redirected to a block page": 1}
 
@@ -93,16 +98,16 @@ def test_a_retry_opens_the_job_again_and_running_workers_hear_of_it(worker, stor
     held = lease(worker)
     tell(worker, pages=pages(held.values(), "lost", "HTTP 500"))
     store.finish()
-    assert store.fact("finished")
+    assert store.get(metadata.FINISHED)
     assert requeue_lost(store, lambda domain: False) == 1
     store.finish()
-    assert not store.fact("finished")
-    assert tell(worker).notes == [("work", SHOP, "0")]
+    assert not store.get(metadata.FINISHED)
+    assert tell(worker).shared == [("work", SHOP, "0")]
     assert lease(worker) == held
 
 
 @pytest.mark.parametrize(
-    ("recipe", "domain_is_idempotent", "requeued"),
+    ("serialized", "domain_is_idempotent", "requeued"),
     [
         ({"method": "POST"}, False, 0),
         ({"method": "LOCK"}, False, 0),
@@ -114,16 +119,18 @@ def test_a_retry_opens_the_job_again_and_running_workers_hear_of_it(worker, stor
     ],
 )
 def test_only_what_may_be_repeated_is_requeued_unasked(
-    worker, store, recipe, domain_is_idempotent, requeued
+    worker, store, serialized, domain_is_idempotent, requeued
 ):
-    tell(worker, found=[link("a")._replace(recipe=json.dumps(recipe, separators=(",", ":")))])
+    tell(
+        worker, added=[link("a")._replace(serialized=json.dumps(serialized, separators=(",", ":")))]
+    )
     tell(worker, pages=pages(lease(worker).values(), "lost", "HTTP 500"))
     assert requeue_lost(store, lambda domain: domain_is_idempotent) == requeued
     assert store.totals().lost == 1 - requeued
 
 
 def test_closing_before_start_has_ended_leaves_nothing_open(worker, store):
-    tell(worker, found=[link("a")], pages=Pages(closing=("enough", False)))
+    tell(worker, added=[link("a")], pages=Pages(closing=("enough", False)))
     conclude(store)
     assert store.totals() == Totals(skipped=1)
 
@@ -131,19 +138,34 @@ def test_closing_before_start_has_ended_leaves_nothing_open(worker, store):
 def test_every_process_adds_its_faults(place, store):
     store.add_faults(["a", "b"])
     place.open().add_faults(["b", "c"])
-    assert store.fact("faults") == ["a", "b", "c"]
+    assert store.get(metadata.FAULTS) == ["a", "b", "c"]
 
 
-def test_the_story_of_a_request(worker, store):
+def test_the_record_of_a_request(worker, store):
     assert not queries.has_started(store)
     start(worker, "a", "ab")
     id, url = lease(worker, 1)["a"], link("a").url
     lost = pages([id], "lost", "no price")
     lost.rejects.append(Reject(id, "lost", "no price", "detail", "{}"))
     tell(worker, pages=lost)
-    [story] = queries.stories_of(store, url)
+    [record] = queries.records_of(store, url)
     assert queries.has_started(store)
-    assert (story.state, story.referrer, queries.item_count(store, id)) == ("lost", "start()", 0)
-    assert list(queries.with_cause(store, "no price")) == [story]
+    assert (record.state, record.referrer, queries.item_count(store, id)) == ("lost", "start()", 0)
+    assert list(queries.with_cause(store, RequestState.LOST, "no price")) == [record]
     assert queries.reject_causes(store) == [("lost", "no price", 1, url)]
     assert [each.url for each in queries.rejected_items(store)] == [url]
+
+
+def test_a_cause_that_is_both_lost_and_skipped_lists_each_request_once(worker, store):
+    start(worker, "a", "b")
+    for state in (RequestState.LOST, RequestState.SKIPPED):
+        tell(worker, pages=pages(lease(worker, 1).values(), state, "HTTP 404"))
+    assert [
+        [each.url for each in queries.with_cause(store, state, "HTTP 404")]
+        for state in (RequestState.LOST, RequestState.SKIPPED)
+    ] == [[link("a").url], [link("b").url]]
+
+
+def test_only_one_file_changes_a_requests_state():
+    sources = Path(queries.__file__).parents[1].rglob("*.py")
+    assert [path.name for path in sources if "UPDATE requests" in path.read_text()] == ["states.py"]

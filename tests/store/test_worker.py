@@ -9,9 +9,9 @@ from crawler.limits.shares import ShareRequest
 from crawler.scheduler import Domain
 from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
-from crawler.store.changes import START, Ended, Landing, Moved, Pages, Totals
+from crawler.store.batch import START, FinishedRequest, Pages, RedirectTarget, RequestUpdate, Totals
 from crawler.store.database import LeaseLost
-from crawler.store.store import UNKNOWN_OUTCOME
+from crawler.store.states import UNKNOWN_OUTCOME
 from tests.store.steps import SHOP, fall_silent, joined, lease, link, pages, start, tell
 
 
@@ -26,7 +26,7 @@ def two(place):
 
 
 def test_requests_are_leased_once_by_priority_and_then_in_order(one, two):
-    tell(one, found=[link("a"), link("b"), link("c", 5), link("a")])
+    tell(one, added=[link("a"), link("b"), link("c", 5), link("a")])
     assert list(lease(one, 2)) == ["c", "a"]
     assert list(lease(two)) == ["b"]
     assert queries.counts(one.store)["tally"] == {"duplicates": 1}
@@ -34,19 +34,19 @@ def test_requests_are_leased_once_by_priority_and_then_in_order(one, two):
 
 def test_start_runs_in_one_worker_and_keeps_the_job_open(one, two):
     assert len(tell(one, wants={START: 1}).leased[START][1]) == 1
-    news = tell(two, wants={START: 1})
-    assert (news.leased[START][1], news.totals.open) == ([], 1)
+    result = tell(two, wants={START: 1})
+    assert (result.leased[START][1], result.totals.open) == ([], 1)
     one.leave()
-    assert tell(two).notes == [("work", START, "0")]
+    assert tell(two).shared == [("work", START, "0")]
     assert start(two).totals == Totals()
 
 
 def test_a_page_commits_whole_or_not_at_all(one):
     start(one, "a")
     page = pages(lease(one).values())
-    page.items.append((page.ended[0].id, SHOP, "no JSON"))
+    page.items.append((page.finished[0].id, SHOP, "no JSON"))
     with pytest.raises(Exception, match=r"refused|Expecting value"):
-        tell(one, found=[link("b")], pages=page)
+        tell(one, added=[link("b")], pages=page)
     assert (tell(one).totals, lease(one), one.store.items_after(0)) == (Totals(open=1), {}, [])
 
 
@@ -54,7 +54,7 @@ def test_a_silent_workers_requests_go_to_another_and_it_cannot_commit_them(one, 
     start(one, "a")
     held = lease(one)
     fall_silent(one)
-    assert ("work", SHOP, "0") in tell(two).notes
+    assert ("work", SHOP, "0") in tell(two).shared
     assert lease(two) == held
     with pytest.raises(LeaseLost):
         tell(one, pages=pages(held.values()))
@@ -82,20 +82,20 @@ def test_a_dead_process_is_dismissed_under_its_later_tokens_too(one, two):
 def test_a_post_that_a_dead_worker_may_have_sent_is_not_sent_again(one, two):
     start(one, "pay")
     id = lease(one)["pay"]
-    tell(one, moved={id: Moved(id, "sending", SHOP, None)})
+    tell(one, updated={id: RequestUpdate(id, "sending", SHOP, None)})
     fall_silent(one)
     assert tell(two).totals == Totals(lost=1)
-    assert queries.story(two.store, id).cause == UNKNOWN_OUTCOME
+    assert queries.record(two.store, id).cause == UNKNOWN_OUTCOME
 
 
-def test_spills_are_published_by_the_done_mark_and_die_with_their_worker(one, two):
+def test_spills_are_published_with_their_page_and_die_with_their_worker(one, two):
     start(one, "a")
     id = lease(one)["a"]
     tell(one, spills=[(id, SHOP, '{"try": 1}')])
     one.leave()
     lease(two)
     assert tell(two, spills=[(id, SHOP, '{"try": 2}')]).totals.items == 0
-    tell(two, pages=Pages(pages([id]).ended, spilled=[id]))
+    tell(two, pages=Pages(pages([id]).finished, spilled=[id]))
     assert two.store.items_after(0) == ['{"try": 2}']
 
 
@@ -104,8 +104,8 @@ def test_the_limit_is_exact_across_workers_and_nothing_is_leased_after_it(place)
     start(one, *"abcde")
     ours, theirs = lease(one, 2), lease(two, 2)
     assert not tell(one, pages=pages(ours.values())).closing
-    news = tell(two, pages=pages(theirs.values()), wants={SHOP: 1})
-    assert (news.closing, news.totals.items, news.leased) == (True, 3, {})
+    result = tell(two, pages=pages(theirs.values()), wants={SHOP: 1})
+    assert (result.closing, result.totals.items, result.leased) == (True, 3, {})
 
 
 def test_workers_at_the_same_moment_number_the_items_without_gaps(place, one):
@@ -124,13 +124,13 @@ def test_one_request_gets_a_redirects_target(one, two):
     start(one, "a", "b")
     a, b = lease(one, 1)["a"], lease(two, 1)["b"]
     target = link("target")
-    first, second = (Landing(each, target.key, target.url, "{}") for each in (a, b))
-    trail = json.dumps({"url": target.url})
-    moved = {a: Moved(a, "leased", target.domain, trail)}
-    assert tell(one, moved=moved, landings=[first]).duplicates == {a: False}
-    assert tell(two, landings=[second]).duplicates == {b: None}
-    tell(one, pages=Pages([Ended(a, "done", trail, target.url, None, None)]))
-    assert tell(two, landings=[second]).duplicates == {b: True}
+    first, second = (RedirectTarget(each, target.key, target.url, "{}") for each in (a, b))
+    retry_state = json.dumps({"url": target.url})
+    moved = {a: RequestUpdate(a, "leased", target.domain, retry_state)}
+    assert tell(one, updated=moved, redirect_targets=[first]).duplicates == {a: False}
+    assert tell(two, redirect_targets=[second]).duplicates == {b: None}
+    tell(one, pages=Pages([FinishedRequest(a, "done", retry_state, target.url, None, None)]))
+    assert tell(two, redirect_targets=[second]).duplicates == {b: True}
 
 
 def test_slots_pass_on_only_once_they_are_out_of_use(one, two):
@@ -153,18 +153,18 @@ def test_a_wait_reaches_a_third_worker_though_a_second_writes_over_it(
     first, second, third = (Domain(SHOP, DomainSettings(delay=5), 8) for _ in range(3))
     first.limiter.pause(pause)
     first.last_start, second.last_start = last_start, 0
-    tell(one, notes={("domain", SHOP): first.note(0)}, work={SHOP: 7})
-    tell(two, notes={("domain", SHOP): second.note(0)}, work={SHOP: 0})
-    heard = {kind: value for kind, _, value in tell(three).notes}
+    tell(one, shared={("domain", SHOP): first.note(0)}, work={SHOP: 7})
+    tell(two, shared={("domain", SHOP): second.note(0)}, work={SHOP: 0})
+    heard = {kind: value for kind, _, value in tell(three).shared}
     third.restore(heard["domain"], 0)
     assert (third.ready_at(), heard["work"]) == (ready_at, "7")
-    assert tell(three).notes == []
+    assert tell(three).shared == []
 
 
 def test_workers_that_set_one_cookie_agree_on_the_later_value(one, two):
-    tell(one, notes={("cookie", "session"): "earlier"})
-    assert tell(two, notes={("cookie", "session"): "later"}).notes == []
-    assert tell(one).notes == [("cookie", "session", "later")]
+    tell(one, shared={("cookie", "session"): "earlier"})
+    assert tell(two, shared={("cookie", "session"): "later"}).shared == []
+    assert tell(one).shared == [("cookie", "session", "later")]
 
 
 def test_one_worker_logs_in_and_another_takes_over_if_it_dies(one, two):
@@ -172,7 +172,7 @@ def test_one_worker_logs_in_and_another_takes_over_if_it_dies(one, two):
     assert two.claim_login(0)["by"] == one.token
     fall_silent(one)
     assert two.claim_login(0) is None
-    tell(two, notes={("login", ""): '{"number": 1}'})
+    tell(two, shared={("login", ""): '{"number": 1}'})
     assert one.claim_login(0) == {"number": 1}
     two.leave()
-    assert two.store.note("login", "") is None
+    assert two.store.shared("login", "") is None

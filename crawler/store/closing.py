@@ -1,0 +1,97 @@
+"""Settles a job's requests as it closes, and opens the lost ones again for a retry."""
+
+from collections.abc import Callable, Iterator
+
+from crawler.http.request import is_repeatable
+from crawler.store import metadata, states
+from crawler.store.database import pack
+from crawler.store.serializer import fields_in
+from crawler.store.shared_state import Shared
+from crawler.store.states import RequestState
+from crawler.store.store import Store
+
+MANY_TO_ONE_PAGE = 10  # so many start URLs on one page did not get what they asked for
+_RETRIABLE = f"cause IS NOT NULL AND {states.is_in(RequestState.LOST)} AND domain IS NOT NULL"
+
+
+def conclude(store: Store) -> None:
+    """Give a final state to what an early close left open, and to pages that never came."""
+    with store.database.transaction():
+        if _lose_wrong_pages(store):
+            _recount(store)
+        if closing := store.get(metadata.CLOSING):
+            _skip_the_rest(store, f"closed early: {closing.reason}")
+
+
+def requeue_lost(store: Store, is_idempotent: Callable[[str], bool]) -> int:
+    """Queue lost requests again, from their first URLs, and return how many.
+
+    One that must not be sent twice stays lost, unless its domain `is_idempotent`.
+    """
+    database = store.database
+    with database.transaction():
+        if not store.totals().lost:
+            return 0
+        if cause := store.get(metadata.UNFETCHED_CAUSE):  # or they would be fetched too
+            states.skip_queued(database, cause)
+            store.delete(metadata.UNFETCHED_CAUSE)
+        lost = f"{_RETRIABLE} AND id NOT IN (SELECT id FROM {database.unpack('id BIGINT')} AS kept)"
+        kept = pack(list(_unrepeatable(store, is_idempotent)))
+        database.execute(
+            f"DELETE FROM rejects WHERE request IN (SELECT id FROM requests WHERE {lost})", kept
+        )
+        store.announce(lost, kept)
+        if requeued := states.requeue(database, lost, kept):
+            store.delete(metadata.FINISHED, metadata.CLOSING, metadata.FAULTS)
+            _recount(store)
+    return requeued
+
+
+def _unrepeatable(store: Store, is_idempotent: Callable[[str], bool]) -> Iterator[tuple[int]]:
+    condition = f"{_RETRIABLE} AND recipe IS NOT NULL"
+    for rows in store.batches("requests", "recipe", "domain", condition):
+        for id, serialized, domain in rows:
+            fields = fields_in(serialized)
+            if not is_repeatable(fields["method"], fields["idempotent"] or is_idempotent(domain)):
+                yield (id,)
+
+
+def _skip_the_rest(store: Store, cause: str) -> None:
+    """Count the queued requests as skipped, without rewriting them: there may be millions."""
+    for worker in store.workers():  # so that nothing is added behind the outputs
+        store.dismiss(worker)
+    starts = states.skip_start(store.database)
+    left = store.totals().open
+    store.count({(RequestState.SKIPPED, cause): left - starts, ("open", ""): -left})
+    store.put(metadata.UNFETCHED_CAUSE, cause)
+
+
+def _lose_wrong_pages(store: Store) -> int:
+    lost = states.lose(
+        store.database,
+        "many start URLs redirect to one page",
+        "id IN (SELECT id FROM (SELECT id, COUNT(*) OVER (PARTITION BY landed) AS n FROM requests "
+        "WHERE landed IS NOT NULL AND depth = 0) AS targets WHERE n >= ?)",
+        MANY_TO_ONE_PAGE,
+    )
+    # The first few requests got to a block page before it was known as one.
+    for page, _ in store.all_shared(Shared.BLOCK_PAGE):
+        with_query = f"{page}?"
+        lost += states.lose(
+            store.database,
+            "redirected to a block page",
+            "(landed = ? OR SUBSTR(landed, 1, ?) = ?)",
+            page,
+            len(with_query),
+            with_query,
+        )
+    return lost
+
+
+def _recount(store: Store) -> None:
+    store.database.execute("DELETE FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost')")
+    store.database.execute(
+        f"INSERT INTO counts SELECT CASE WHEN {states.is_in(*states.FINAL)} THEN state "
+        "ELSE 'open' END, COALESCE(cause, ''), COUNT(*) FROM requests "
+        f"WHERE NOT {states.is_in(RequestState.ALIAS, RequestState.STARTED)} GROUP BY 1, 2"
+    )

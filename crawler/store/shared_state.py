@@ -1,0 +1,17 @@
+"""The kinds of state that a job keeps for its other workers and its later runs."""
+
+from enum import StrEnum
+
+
+class Shared(StrEnum):
+    """Each value is text, stored under its kind and a name."""
+
+    COOKIE = "cookie"
+    DOMAIN = "domain"  # by domain: its learnt limits and pauses
+    WORK = "work"  # by domain: the best priority among requests that were just queued
+    LOGIN = "login"  # the latest login's number and headers
+    SPIDER_STATE = "state"
+    NAMED_HOST = "host"  # by host: a start request or a login went there
+    PLAIN_HTTP = "plain"  # by domain: one of those used plain http
+    BLOCK_PAGE = "block"  # by URL: a block redirected requests there
+    JOB = "job"  # "touched": when a worker last committed

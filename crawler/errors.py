@@ -1,10 +1,10 @@
-"""Every exception that users raise or catch.
+"""Every exception that users raise or catch, and the subclasses that the engine tells apart.
 
 UsageError          wrong command, settings or input; nothing was fetched
 CannotContinue      the crawl had to stop (a full disk); it can be resumed
 Failure             a request ended without a page; errbacks and `await Request` get it
-    HttpError       the site answered with a status that the spider does not handle
-    NetworkError    no whole answer arrived
+    HttpError       the site responded with a status that the spider does not handle
+    NetworkError    no whole response arrived
     Skipped         not fetched, on purpose
 DropItem            raised by a pipeline
 CloseSpider         raised by a callback
@@ -15,21 +15,19 @@ Retry               raised by a callback or a middleware
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from crawler.http.request import Request
     from crawler.http.response import Response
 
-Ending = Literal["done", "skipped", "lost"]
-
 
 class UsageError(Exception):
-    """The message names the cause and the fix, and is shown without a traceback."""
+    """Wrong usage. The message names the cause and the fix, and is shown without a traceback."""
 
 
 class CannotContinue(Exception):
-    """The message names what to put right before resuming."""
+    """The crawl must stop. The message names what to put right before resuming."""
 
 
 class InternalError(CannotContinue):
@@ -41,9 +39,9 @@ class InternalError(CannotContinue):
 
 
 class Failure(Exception):
-    """`cause` is a short phrase that failures are grouped by; `detail` is about this one."""
+    """A request has no page. Failures are grouped by `cause`; `detail` is about this one."""
 
-    ending: Ending = "lost"
+    is_loss = True  # or else the request counts as skipped
     request: Request
     response: Response | None = None
 
@@ -64,15 +62,14 @@ class Failure(Exception):
 class HttpError(Failure):
     response: Response
 
-    def __init__(self, response: Response) -> None:
-        broken_link = response.status in (404, 410)
-        super().__init__(f"HTTP {response.status}" + " (broken link)" * broken_link)
-        self.response = response
-        self.ending = "skipped" if broken_link else "lost"
+    def __init__(self, response: Response, broken_link: bool = False) -> None:
+        cause = f"HTTP {response.status}"
+        super().__init__(f"{cause} (broken link)" if broken_link else cause)
+        self.response, self.is_loss = response, not broken_link
 
 
 class NetworkError(Failure):
-    """`sent` is false only where the server cannot have seen the request."""
+    """No whole response came. `sent` is false only if the server cannot have seen the request."""
 
     def __init__(self, cause: str, detail: str = "", *, sent: bool = True) -> None:
         super().__init__(cause, detail)
@@ -92,7 +89,19 @@ class ProxyFailure(NetworkError):
 
 
 class Skipped(Failure):
-    ending = "skipped"
+    is_loss = False
+
+
+class Filtered(Skipped):
+    """Left out as a link would be, as a duplicate or off-site. No errback hears of it."""
+
+
+class BadRedirect(Failure):
+    """A redirect that cannot be followed."""
+
+
+class RedirectOffTheWeb(BadRedirect, Skipped):
+    """A redirect to something other than http or https."""
 
 
 class DropItem(Exception):

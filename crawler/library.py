@@ -12,18 +12,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
-import uvloop
-
 from crawler.jobs.folder import JobFolder
 from crawler.jobs.job import TIME_FORMAT
 from crawler.reporting import text
 from crawler.reporting.report import Report
 from crawler.runner import writing
 from crawler.runner.crawl import Crawl
-from crawler.runner.plan import Plan, name_of
-from crawler.runner.preparation import Prepared
+from crawler.runner.options import RunOptions, name_of
 from crawler.runner.project import find_root
 from crawler.runner.reader import ItemStream
+from crawler.runner.run import run_on_new_loop
+from crawler.runner.setup import CrawlSetup
 from crawler.settings import load_settings
 from crawler.spiders.base import Spider
 
@@ -46,17 +45,18 @@ class CrawlOptions(TypedDict, total=False):
 
 def run(spider: type[Spider], **options: Unpack[CrawlOptions]) -> Report:
     """Crawl to the end. The items go to `output`, or else to the outputs in the settings."""
-    with planned(spider, options) as plan:
-        return run_blocking(execute(plan))
+    with run_options_for(spider, options) as run_options:
+        return run_blocking(execute(run_options))
 
 
 def crawl(spider: type[Spider], **options: Unpack[CrawlOptions]) -> ItemStream:
     """For `async for`: the items, in their JSON form. Leaving the loop stops the crawl."""
-    return ItemStream(planned(spider, {"output": [], **options}), _loudly)
+    return ItemStream(run_options_for(spider, {"output": [], **options}), _loudly)
 
 
 @contextlib.contextmanager
-def planned(spider: type[Spider], options: CrawlOptions) -> Iterator[Plan]:
+def run_options_for(spider: type[Spider], options: CrawlOptions) -> Iterator[RunOptions]:
+    """Check a caller's options, and complete them. A temporary job is deleted at the end."""
     if unknown := options.keys() - CrawlOptions.__annotations__.keys():
         raise TypeError(
             f"There is no option {unknown.pop()!r}. The spider's own go in args={{...}}."
@@ -75,7 +75,7 @@ def planned(spider: type[Spider], options: CrawlOptions) -> Iterator[Plan]:
         if any("{time}" in each.path for each in targets):
             targets = writing.named(targets, name, _unused_time(name))
     with tempfile.TemporaryDirectory(prefix="crawler-") as temporary:
-        yield Plan(
+        yield RunOptions(
             spider,
             settings,
             JobFolder(root if job else Path(temporary), name, durable=bool(job)),
@@ -87,11 +87,11 @@ def planned(spider: type[Spider], options: CrawlOptions) -> Iterator[Plan]:
         )
 
 
-async def execute(plan: Plan) -> Report:
-    prepared = Prepared(plan)
-    if (job := prepared.open_job()) is None:
-        return Report(plan.name, plan.job or "")
-    running = Crawl(prepared, job)
+async def execute(run_options: RunOptions) -> Report:
+    setup = CrawlSetup(run_options)
+    if (job := setup.open_job()) is None:
+        return Report(run_options.name, run_options.job or "")
+    running = Crawl(setup, job)
     try:
         return _loudly(await running.run())
     finally:
@@ -99,7 +99,7 @@ async def execute(plan: Plan) -> Report:
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """In a thread of its own, so that it also works inside a running loop, as in Jupyter."""
+    """Run a coroutine in a new thread, so that it works inside a running loop, as in Jupyter."""
     running: Future[tuple[asyncio.AbstractEventLoop, asyncio.Task[T]]] = Future()
 
     async def main() -> T:
@@ -108,7 +108,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         return await task
 
     with ThreadPoolExecutor(1, "crawler-loop") as thread:
-        result = thread.submit(uvloop.run, main())
+        result = thread.submit(run_on_new_loop, main())
         try:
             return result.result()
         finally:
@@ -119,7 +119,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _unused_time(spider: str) -> str:
-    """Temporary jobs cannot see one another, yet {time} must tell their outputs apart."""
+    """A value for {time} that no other temporary job of this process has had."""
     with _starting:
         _last_start[spider] = second = max(int(time.time()), _last_start.get(spider, 0) + 1)
     return time.strftime(TIME_FORMAT, time.localtime(second))

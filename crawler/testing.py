@@ -13,7 +13,7 @@ from crawler.http import urls
 from crawler.http.request import Request, RequestOptions
 from crawler.http.response import Response
 from crawler.reporting.report import Report
-from crawler.runner.plan import Plan
+from crawler.runner.options import RunOptions
 from crawler.runner.project import find_root
 from crawler.runner.reader import ItemStream
 from crawler.runner.spider import create_spider
@@ -75,14 +75,16 @@ def run_spider(
         return httpx.Response(answer.status_code, headers=answer.headers, stream=answer.stream)
 
     @contextlib.contextmanager
-    def offline() -> Iterator[Plan]:
-        with library.planned(spider, {"output": [], **options}) as plan:
-            rules = {k: v.model_copy(update=_UNHURRIED) for k, v in plan.settings.domains.items()}
+    def offline() -> Iterator[RunOptions]:
+        with library.run_options_for(spider, {"output": [], **options}) as run_options:
+            rules = {
+                k: v.model_copy(update=_UNHURRIED) for k, v in run_options.settings.domains.items()
+            }
             # With private addresses allowed, no name is looked up.
             changes = {"domains": rules, "allow_private": True}
-            plan.settings = plan.settings.model_copy(update=changes)
-            plan.transport = httpx.MockTransport(serve)
-            yield plan
+            run_options.settings = run_options.settings.model_copy(update=changes)
+            run_options.transport = httpx.MockTransport(serve)
+            yield run_options
 
     async def collect() -> Result:
         items = ItemStream(offline(), on_end=lambda _: None)

@@ -1,131 +1,92 @@
-"""Threads for blocking work.
+"""A thread pool for blocking work.
 
-They are daemons, so a stuck callback cannot keep the process alive, and they hand results back in
-batches, so the event loop is woken once for many. The standard executor does neither.
+Its threads are daemons, so a stuck callback cannot keep the process alive, and it hands results
+back in batches, so the event loop is woken once for many. The standard executor does neither.
 """
 
 import asyncio
 import contextlib
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+logger = logging.getLogger("crawler")
 
 T = TypeVar("T")
 
-_MOST_WAITING, _WAITING_BYTES = 8, 1_000_000  # of jobs that are prepared and wait for their turn
 _LONGEST_WAIT = 0.025  # seconds for which a busy pool gathers results
 
 
-class Steps(NamedTuple):
-    """What comes before a job's turn, in parallel with other jobs."""
+class ThreadPool:
+    """Make it on the event loop, and call `run` there. Any thread may call the other methods."""
 
-    unpack: Callable[[], int]  # returns the size of what the job holds from then on
-    parse: Callable[[], object]
-
-
-_Job = tuple[asyncio.Future[Any], Callable[[], Any], Steps | None]
-
-
-class Pool:
     def __init__(self, threads: int, name: str) -> None:
         self._loop = asyncio.get_running_loop()
         self._threads = threads
-        self._inbox: SimpleQueue[_Job | None] = SimpleQueue()
-        self._turn = threading.Lock()
-        self._waiting: deque[_Job] = deque()
+        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._results: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
-        self._delivery_due = self._polling = False
+        self._delivery_due = self._timer_set = False
         for _ in range(threads):
             threading.Thread(target=self._serve, name=f"crawler-{name}", daemon=True).start()
 
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return self._submit(work, None)
-
-    def run_in_turn(self, steps: Steps, work: Callable[[], T]) -> asyncio.Future[T]:
-        """Take the steps, then run `work` while no other job's `work` runs."""
-        return self._submit(work, steps)
-
-    def close(self) -> None:
-        for _ in range(self._threads):
-            self._inbox.put(None)
-
-    def _submit(self, work: Callable[[], T], steps: Steps | None) -> asyncio.Future[T]:
-        future = self._loop.create_future()
-        self._inbox.put((future, work, steps))
-        if not self._polling:
-            self._polling = True
-            self._loop.call_later(_LONGEST_WAIT, self._poll)
+        """Run `work` with the caller's context variables, and return a future for its result."""
+        future: asyncio.Future[T] = self._loop.create_future()
+        self.submit(partial(copy_context().run, self.resolve, future, work))
         return future
 
-    def _poll(self) -> None:
-        """A result that waits for its batch must not also wait for a slow job behind it."""
-        self._polling = not self._inbox.empty()
-        if self._polling:
-            self._loop.call_later(_LONGEST_WAIT, self._poll)
-        self._deliver()
+    def submit(self, job: Callable[[], object]) -> None:
+        """Run a job whose result nobody waits for."""
+        self._jobs.put(job)
 
-    def _serve(self) -> None:
-        while self._take(self._inbox.get()):
-            pass
-
-    def _take(self, job: _Job | None) -> bool:
-        if job is None:
-            return False
-        future, work, steps = job
-        if steps is None:
-            self._finish(future, work)
-        elif not future.cancelled():
-            self._prepare(job, steps)
-        # Those who wait are left to the next job, if there is one. A plain job has no steps to
-        # serve them between, so it does that here.
-        while (steps is None or self._inbox.empty()) and self._take_turn(_MOST_WAITING):
-            pass
-        return True
-
-    def _prepare(self, job: _Job, steps: Steps) -> None:
-        """Earlier jobs get their turn between the two steps, and not after them.
-
-        Both steps give up the GIL, but only parsing for long enough to be of use. In this order one
-        thread parses while another works. Otherwise they fall into step, and both parse at once.
-        """
-        try:
-            most_waiting = min(_MOST_WAITING, _WAITING_BYTES // (steps.unpack() + 1))
-            for _ in range(len(self._waiting)):  # and no more, or this job might never go on
-                if not self._take_turn(most_waiting):
-                    break
-            steps.parse()
-        except BaseException as error:
-            self._hand_back(job[0], None, error)
-        else:
-            self._waiting.append(job)
-
-    def _take_turn(self, most_waiting: int) -> bool:
-        """Serve the job that has waited longest. While few wait, leave it to a thread that has the
-        turn already, so that waiting holds no thread."""
-        waiting = self._waiting
-        if not (waiting and self._turn.acquire(blocking=len(waiting) > most_waiting)):
-            return False
-        if waiting:
-            self._finish(*waiting.popleft()[:2])
-        self._turn.release()
-        return True
-
-    def _finish(self, future: asyncio.Future[Any], work: Callable[[], Any]) -> None:
+    def resolve(self, future: asyncio.Future[T], work: Callable[[], T]) -> None:
+        """Run `work` in the calling thread, unless the future is cancelled, and set its result."""
         try:
             self._hand_back(future, None if future.cancelled() else work(), None)
         except BaseException as error:  # native libraries panic with a BaseException
-            self._hand_back(future, None, error)
+            self.fail(future, error)
+
+    def fail(self, future: asyncio.Future[Any], error: BaseException) -> None:
+        self._hand_back(future, None, error)
+
+    def close(self) -> None:
+        """End the threads once they have run the jobs so far. It does not wait for that."""
+        for _ in range(self._threads):
+            self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            try:
+                job()
+            except Exception:
+                logger.exception("A job in the background failed.")
+            del job  # or an idle thread would keep its last page in memory
 
     def _hand_back(
         self, future: asyncio.Future[Any], result: Any, error: BaseException | None
     ) -> None:
+        """Deliver the results at once if no job is queued, and otherwise within _LONGEST_WAIT."""
         self._results.append((future, result, error))
-        if not self._delivery_due and self._inbox.empty():
-            self._delivery_due = True
-            with contextlib.suppress(RuntimeError):  # the loop has closed; nobody waits
-                self._loop.call_soon_threadsafe(self._deliver)
+        if self._jobs.empty():
+            if not self._delivery_due:
+                self._delivery_due = True
+                self._on_loop(self._deliver)
+        elif not self._timer_set:
+            self._timer_set = True
+            self._on_loop(partial(self._loop.call_later, _LONGEST_WAIT, self._on_timer))
+
+    def _on_loop(self, callback: Callable[[], object]) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed; nobody waits
+            self._loop.call_soon_threadsafe(callback)
+
+    def _on_timer(self) -> None:
+        self._timer_set = False
+        self._deliver()
 
     def _deliver(self) -> None:
         self._delivery_due = False
@@ -136,10 +97,10 @@ class Pool:
             if error is None:
                 future.set_result(result)
             else:
-                future.set_exception(as_exception(error))
+                future.set_exception(_as_exception(error))
 
 
-def as_exception(error: BaseException) -> Exception:
+def _as_exception(error: BaseException) -> Exception:
     """Wrap what would otherwise end the event loop, or cannot be put in a future."""
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error

@@ -1,6 +1,7 @@
 """Users' code: finding it by name, telling its kind, and saying where it went wrong."""
 
 import asyncio
+import contextlib
 import inspect
 import sysconfig
 import traceback
@@ -25,8 +26,22 @@ class Abandoned(asyncio.CancelledError):
     """Raised inside user code that still blocks the event loop when the crawl must stop."""
 
 
+def raise_if_interrupted(error: BaseException) -> None:
+    """Raise an error again if it is the crawl or Python stopping, and not user code going wrong.
+
+    Call it under `except BaseException`. What is left includes sys.exit(), which must not end the
+    process, and a CancelledError from something that the code awaited.
+    """
+    if isinstance(error, Abandoned | GeneratorExit | KeyboardInterrupt):
+        raise error
+    if isinstance(error, asyncio.CancelledError):
+        with contextlib.suppress(RuntimeError):  # in a thread, there is no task to cancel
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise error
+
+
 def is_async(function: Any) -> bool:
-    """Whether it is an `async def`. This is asked for every page, and `inspect` is slow."""
+    """Whether it is an `async def`. It is asked for every page, and `inspect` is slow."""
     while isinstance(function, partial):
         function = function.func
     code = getattr(function, "__code__", None)
@@ -47,8 +62,12 @@ def place_of(error: BaseException) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    place = place_of(error)
-    return f"{type(error).__name__}{place and ' in ' + place}: {error}"
+    return f"{_kind_and_place(error)}: {error}"
+
+
+def _kind_and_place(error: BaseException) -> str:
+    kind, place = type(error).__name__, place_of(error)
+    return f"{kind} in {place}" if place else kind
 
 
 def failure_from(error: BaseException) -> Failure:
@@ -59,7 +78,7 @@ def failure_from(error: BaseException) -> Failure:
     summary = traceback.TracebackException.from_exception(error)
     while place and len(summary.stack) > 1 and not is_users(summary.stack[0].filename):
         del summary.stack[0]
-    return Failure(f"{type(error).__name__}{place and ' in ' + place}", "".join(summary.format()))
+    return Failure(_kind_and_place(error), "".join(summary.format()))
 
 
 def load(name: str, setting: str) -> Any:
@@ -69,7 +88,7 @@ def load(name: str, setting: str) -> Any:
         raise UsageError(f"{setting}: write {name!r} in full, as folder.module.Name.")
     try:
         module = import_module(module_name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing and f"{module_name}.".startswith(f"{missing}."):
             file = module_name.replace(".", "/") + ".py"
@@ -87,5 +106,5 @@ def create(name: str, setting: str) -> Any:
     kind = load(name, setting)
     try:
         return kind() if isinstance(kind, type) else kind
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"{setting}: cannot create {name}. {one_line(error)}") from None

@@ -16,9 +16,9 @@ import typer
 
 from crawler import Report, practice
 from crawler.cli.commands import app
+from crawler.engine.redirects import MOST_REDIRECTS
 from crawler.http import urls
 from crawler.jobs.job import STALE
-from crawler.middleware.redirects import MOST_REDIRECTS
 from crawler.middleware.robots import LONGEST_FILE
 from crawler.settings import DomainSettings, Settings
 from crawler.spiders import sitemap

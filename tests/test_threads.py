@@ -1,21 +1,16 @@
 import asyncio
-import random
 import threading
-import time
+import weakref
 from contextlib import closing
 
-import pytest
-
-from crawler.threads import Pool, Steps
-
-NO_STEPS = Steps(lambda: 0, lambda: None)
+from crawler.threads import ThreadPool
 
 
 def test_a_result_does_not_wait_for_a_slow_job_behind_it():
     go_on = threading.Event()
 
     async def main():
-        with closing(Pool(1, "test")) as pool:
+        with closing(ThreadPool(1, "test")) as pool:
             quick, slow = pool.run(lambda: "quick"), pool.run(lambda: go_on.wait(20))
             assert await quick == "quick"
             go_on.set()
@@ -24,49 +19,27 @@ def test_a_result_does_not_wait_for_a_slow_job_behind_it():
     asyncio.run(main())
 
 
-def test_waiting_for_a_turn_holds_no_thread():
-    go_on = threading.Event()
+def test_any_thread_may_submit_and_a_failed_job_costs_no_other():
+    ran = []
 
     async def main():
-        with closing(Pool(2, "test")) as pool:
-            turns = [pool.run_in_turn(NO_STEPS, lambda: go_on.wait(20)) for _ in range(3)]
-            await pool.run(go_on.set)
-            assert all(await asyncio.gather(*turns))
+        with closing(ThreadPool(1, "test")) as pool:
+            for job in (lambda: 1 / 0, lambda: ran.append(threading.current_thread().name)):
+                await asyncio.to_thread(pool.submit, job)
+            return await asyncio.wait_for(pool.run(ran.copy), 20)
 
-    asyncio.run(main())
+    assert asyncio.run(main(), debug=True) == ["crawler-test"]
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_every_job_ends_and_turns_never_overlap(seed):
-    chance, in_turn = random.Random(seed), threading.Lock()
-
-    def work():
-        assert in_turn.acquire(blocking=False)
-        time.sleep(0)
-        in_turn.release()
-        return "done"
-
-    def fail():
-        raise ValueError
-
-    def submit(pool, kind):
-        size = chance.choice([0, 10**7])
-        unpack = fail if kind == "bad unpack" else lambda: size
-        steps = Steps(unpack, fail if kind == "bad parse" else lambda: time.sleep(0))
-        future = pool.run(lambda: "done") if kind == "plain" else pool.run_in_turn(steps, work)
-        if kind == "cancelled":
-            future.cancel()
-        return future
-
-    ends = {"turn": str, "plain": str, "bad unpack": ValueError, "bad parse": ValueError}
-    ends["cancelled"] = asyncio.CancelledError
+def test_an_idle_thread_keeps_nothing_of_its_last_job():
+    freed = threading.Event()
 
     async def main():
-        with closing(Pool(chance.randint(1, 3), "test")) as pool:
-            for _ in range(30):
-                kinds = chance.choices(list(ends), [4, 1, 1, 1, 1], k=chance.randint(1, 12))
-                jobs = asyncio.gather(*(submit(pool, k) for k in kinds), return_exceptions=True)
-                results = await asyncio.wait_for(jobs, 20)
-                assert list(map(type, results)) == [ends[kind] for kind in kinds]
+        with closing(ThreadPool(1, "test")) as pool:
+            page = threading.Event()
+            weakref.finalize(page, freed.set)
+            pool.submit(page.set)
+            del page
+            assert freed.wait(20)
 
     asyncio.run(main())

@@ -12,12 +12,12 @@ from crawler import usercode
 from crawler.browser.cookies import SharedCookies
 from crawler.browser.traffic import AssetCache, Traffic
 from crawler.errors import CannotContinue, CloseSpider, Failure, Retry
+from crawler.frontier import Attempt, purposes
 from crawler.http import urls
 from crawler.http.cookies import CookieJars
 from crawler.http.request import Render
 from crawler.http.response import Response
 from crawler.middleware import Fetch
-from crawler.scheduler import Attempt, Purpose
 from crawler.settings import Settings
 
 MOST_PAGES = 4
@@ -41,7 +41,7 @@ class Browser:
         self._driver: playwright.Playwright | None = None
         self._browser: playwright.Browser | None = None
         self._launching = asyncio.Lock()
-        self._room = asyncio.Semaphore(MOST_PAGES)
+        self._vacancies = asyncio.Semaphore(MOST_PAGES)
         self._idle: list[tuple[object, playwright.Page, int]] = []  # whose, the page, its uses
         self._assets = AssetCache()
 
@@ -87,12 +87,14 @@ class Browser:
             await self._driver.stop()
 
     def _turn(self, attempt: Attempt) -> contextlib.AbstractAsyncContextManager[None]:
-        """A login takes none: every page in the pool may be waiting for it."""
-        return contextlib.nullcontext() if attempt.ticket.purpose is Purpose.LOGIN else self._room
+        """A place among the open pages. A login takes none: all of them may be waiting for it."""
+        return (
+            contextlib.nullcontext() if attempt.entry.purpose is purposes.LOGIN else self._vacancies
+        )
 
     @contextlib.asynccontextmanager
     async def _page(self, session: str | None, agent: str) -> AsyncIterator[playwright.Page]:
-        """Each page has a context of its own, and is reused only within a session."""
+        """A browser page with a context of its own. It is reused only within a session."""
         browser = await self._launched()
         entry = next((each for each in self._idle if each[0] == (session, agent)), None)
         if entry:
@@ -145,5 +147,6 @@ async def _call(hook: Hook, page: playwright.Page) -> None:
         await hook(page)
     except (playwright.Error, Retry, CloseSpider):
         raise
-    except Exception as error:
+    except BaseException as error:
+        usercode.raise_if_interrupted(error)
         raise usercode.failure_from(error) from error

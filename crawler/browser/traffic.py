@@ -6,23 +6,25 @@ import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
 from playwright import async_api as playwright
 
+from crawler import outcomes
 from crawler.browser.cookies import SharedCookies
-from crawler.errors import Failure, HttpError, Retry, Skipped
+from crawler.errors import Failure, HttpError, Retry
+from crawler.frontier import Attempt, purposes
 from crawler.http import urls
 from crawler.http.cookie_formats import site_of
 from crawler.http.request import Render, Request
 from crawler.http.response import Response
 from crawler.middleware import Fetch
-from crawler.scheduler import Attempt, Purpose
 
 MOST_REQUESTS = 1000  # of one page
 _QUIET = 0.25  # seconds without a request, after which a page counts as built
 _MEDIA = ("image", "font", "media")
 _STATIC = ("script", "stylesheet")
 _VITAL = ("script", "xhr", "fetch")
-_USELESS = ("eventsource", "ping")  # an answer that never ends, and one that nobody reads
+_USELESS = ("eventsource", "ping")  # a response that never ends, and one that nobody reads
 _OURS = ("host", "content-length", "accept-encoding", "connection")
 _DEALT_WITH = (
     "content-encoding",
@@ -34,20 +36,17 @@ _DEALT_WITH = (
 _CACHE_BYTES = 16_000_000
 
 
-class AssetCache:
-    """Scripts and style sheets, which every page of a site asks for again."""
+class AssetCache(LRUCache[tuple[str, str | None], Response]):
+    """Scripts and style sheets by URL and session, since every page of a site asks for them."""
 
     def __init__(self) -> None:
-        self.answers: dict[tuple[str, str | None], Response] = {}
-        self._bytes = 0
+        super().__init__(_CACHE_BYTES, getsizeof=lambda response: len(response.body) + 1000)
 
     def keep(self, key: tuple[str, str | None], response: Response) -> None:
         directives = response.headers.get("cache-control", "")
-        if key not in self.answers and "no-" not in directives and "private" not in directives:
-            self.answers[key] = response
-            self._bytes += len(response.body)
-            while self._bytes > _CACHE_BYTES:
-                self._bytes -= len(self.answers.pop(next(iter(self.answers))).body)
+        if "no-" not in directives and "private" not in directives:
+            with contextlib.suppress(ValueError):  # it is larger than the whole cache
+                self[key] = response
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Traffic:
     assets: AssetCache
     _tasks: set[asyncio.Task[object]] = field(default_factory=set)
     _count: int = 0
-    _fetched: Response | None = None  # the answer to the page's next navigation
+    _fetched: Response | None = None  # the response to the page's next navigation
     _missing: Failure | None = None
 
     @contextlib.asynccontextmanager
@@ -130,15 +129,15 @@ class Traffic:
     async def _relay(self, route: playwright.Route) -> None:
         asked, page = route.request, self.attempt.request
         key = asked.url, page.session
-        if asked.resource_type in _STATIC and key in self.assets.answers:
-            await _fulfil(route, self.assets.answers[key])
+        if asked.resource_type in _STATIC and key in self.assets:
+            await _fulfil(route, self.assets[key])
             return
         own = site_of(urls.host(asked.url)) == site_of(urls.host(self.document.url))
         await self.cookies.take()
         response = await self._ask(asked, own)
         if own:
             await self.cookies.give(response.url)
-        if asked.resource_type in _STATIC and response.status == 200:
+        if asked.resource_type in _STATIC and outcomes.of_response(response) is outcomes.SUCCESS:
             self.assets.keep(key, response)
         if response.history and self._is_navigation(asked):
             # Playwright does not intercept a redirect's next hop, so a script makes the move.
@@ -151,7 +150,7 @@ class Traffic:
             await _fulfil(route, response)
 
     async def _ask(self, asked: playwright.Request, own: bool) -> Response:
-        page, ticket = self.attempt.request, self.attempt.ticket
+        page, entry = self.attempt.request, self.attempt.entry
         ours = (*_OURS, "cookie") if own else _OURS
         request = Request(
             asked.url,
@@ -163,12 +162,12 @@ class Traffic:
             render=False,
         )
         # What a login page asks for is part of the login, and must not wait for it.
-        purpose = Purpose.LOGIN if ticket.purpose is Purpose.LOGIN else Purpose.ASSET
+        purpose = purposes.LOGIN if entry.purpose is purposes.LOGIN else purposes.ASSET
         try:
-            return await self.fetch(request, purpose if own else Purpose.FOREIGN_ASSET, ticket)
+            return await self.fetch(request, purpose if own else purposes.FOREIGN_ASSET, entry)
         except Failure as failure:
-            status = failure.response.status if failure.response else 500
-            broken = not isinstance(failure, Skipped) and (status >= 500 or status == 429)
+            is_status = isinstance(failure, HttpError)
+            broken = outcomes.of_error(failure).retried if is_status else failure.is_loss
             if broken and own and (asked.resource_type in _VITAL or self._is_navigation(asked)):
                 self._missing = failure
             if isinstance(failure, HttpError):
@@ -182,7 +181,10 @@ class Traffic:
 
 
 def _would_leak(asked: playwright.Request, response: Response) -> bool:
-    """The browser sees no redirect, so it would let a page read any origin that one leads to."""
+    """Whether a redirect has led to an origin that the page may not read.
+
+    The browser sees no redirect, so it cannot check that itself.
+    """
     origin = urls.origin(asked.url)
     allowed = ("*", asked.headers.get("origin", origin))
     return (
@@ -194,6 +196,6 @@ def _would_leak(asked: playwright.Request, response: Response) -> bool:
 
 async def _fulfil(route: playwright.Route, response: Response) -> None:
     headers = {name: value for name, value in response.headers.items() if name not in _DEALT_WITH}
-    # Left without this header, Playwright would open every other origin's answers to the page.
+    # Left without this header, Playwright would open every other origin's responses to the page.
     headers.setdefault("access-control-allow-origin", urls.origin(response.url))
     await route.fulfill(status=response.status, headers=headers, body=response.body)

@@ -121,7 +121,7 @@ def crawl(
     ] = None,
     job: JobId = None,
     cache: Annotated[
-        bool, Option("--cache", help="Keep answers, and replay those from earlier runs.")
+        bool, Option("--cache", help="Keep responses, and replay those from earlier runs.")
     ] = False,
     workers: Workers = 1,
     store: StoreUrl = None,
@@ -131,15 +131,21 @@ def crawl(
 ) -> None:
     """Run a spider, or resume its unfinished job."""
     started_workers = processes.start_ahead(workers - 1)
-    from crawler.cli import crawling, planning
+    from crawler.cli import arguments, crawling
 
-    plan = planning.plan_for(
-        name, args, sets, job, store, planning.targets(adds, replaces), workers
+    assignment = processes.assignment()
+    options = arguments.run_options(
+        name, args, sets, job, store, arguments.targets(adds, replaces), workers
     )
-    plan.urls = urls if urls in (None, "-") else str(Path(urls or "").absolute())
-    plan.url_column, plan.limit, plan.resume, plan.cache = url_column, limit, resume, cache
-    plan.started_workers = started_workers
-    crawling.run(plan, name, level, logfile, report)
+    options.urls = urls if urls in (None, "-") else str(Path(urls or "").absolute())
+    options.url_column, options.limit, options.resume, options.cache = (
+        url_column,
+        limit,
+        resume,
+        cache,
+    )
+    options.started_workers = started_workers
+    crawling.run(options, assignment, name, level, logfile, report)
 
 
 @app.command()
@@ -155,10 +161,11 @@ def retry(
     logfile: Logfile = None,
 ) -> None:
     """Fetch again what the latest job lost, into the same outputs."""
-    from crawler.cli import crawling, planning
+    from crawler.cli import arguments, crawling
 
-    plan = planning.plan_for(name, args, sets, job, store, None, workers)
-    crawling.run(planning.as_retry(plan), name, level, logfile, report)
+    assignment = processes.assignment()
+    options = arguments.run_options(name, args, sets, job, store, None, workers)
+    crawling.run(arguments.as_retry(options, assignment), assignment, name, level, logfile, report)
 
 
 @app.command()
@@ -206,10 +213,10 @@ def export(
     store: StoreUrl = None,
 ) -> None:
     """Write the latest job's items, in any format."""
-    from crawler.cli import inspecting, planning
+    from crawler.cli import arguments, inspecting
 
     with inspecting.opened(name, args, job, store) as found:
-        inspecting.export(found, planning.targets(adds, replaces))
+        inspecting.export(found, arguments.targets(adds, replaces))
 
 
 @app.command()

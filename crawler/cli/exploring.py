@@ -10,8 +10,8 @@ from typing import Any
 
 import typer
 
-from crawler import library
-from crawler.cli.planning import url_as_typed
+from crawler import library, outcomes
+from crawler.cli.arguments import url_as_typed
 from crawler.errors import Failure, HttpError, UsageError
 from crawler.http.request import Request
 from crawler.http.response import Response
@@ -53,6 +53,11 @@ def fetch(url: str, sets: Sequence[str], css: str | None, headers: bool) -> None
     if not (response := _get(Request(url_as_typed(url)), sets)):
         raise typer.Exit(1)
     typer.echo(repr(response), err=True)
+    is_fine = outcomes.of_response(response) in (
+        outcomes.SUCCESS,
+        outcomes.REDIRECT,
+        outcomes.NO_PAGE,
+    )
     if headers:
         print(harmless("\n".join(f"{k}: {v}" for k, v in response.headers.multi_items())))
     elif css:
@@ -68,7 +73,7 @@ def fetch(url: str, sets: Sequence[str], css: str | None, headers: bool) -> None
         print(harmless(response.text.replace("\r\n", "\n")))
     else:
         sys.stdout.buffer.write(response.body)
-    raise typer.Exit(0 if response.status < 400 else 1)
+    raise typer.Exit(0 if is_fine else 1)
 
 
 def shell(url: str, sets: Sequence[str]) -> None:
@@ -109,15 +114,15 @@ def _get(request: Request, sets: Sequence[str]) -> Response | None:
                 results.append(failure.response if isinstance(failure, HttpError) else failure)
             yield None
 
-    with library.planned(One, {"output": []}) as plan:
-        plan.settings = load_settings(
-            plan.settings.root, None, sets, {"pipelines": [], "min_items": 0}
+    with library.run_options_for(One, {"output": []}) as run_options:
+        run_options.settings = load_settings(
+            run_options.settings.root, None, sets, {"pipelines": [], "min_items": 0}
         )
-        report = library.run_blocking(library.execute(plan))
+        report = library.run_blocking(library.execute(run_options))
     if results and isinstance(results[0], Response):
         return results[0]
     problem = f"{request!r} failed: {results[0] if results else report.reason}"
-    typer.echo(harmless(plan.settings.redact(problem)), err=True)
+    typer.echo(harmless(run_options.settings.redact(problem)), err=True)
     return None
 
 

@@ -13,22 +13,22 @@ from textwrap import indent
 
 import typer
 
-from crawler.cli import console, planning
+from crawler.cli import arguments, console
 from crawler.errors import UsageError
-from crawler.jobs import Choice, Job, jobs_of
+from crawler.jobs import Job, JobOptions, jobs_of
 from crawler.outputs import Outputs, Target
 from crawler.outputs.formats.delimited import as_cell
 from crawler.reporting import files
 from crawler.reporting.report import Report, read_report
 from crawler.reporting.text import counted, distinct, harmless, place
 from crawler.runner import writing
-from crawler.runner.plan import name_of
+from crawler.runner.options import name_of
 from crawler.runner.project import find_root, find_spider
 from crawler.settings import Settings, load_settings
 from crawler.store import metadata, queries
 from crawler.store.batch import START_URL
 from crawler.store.states import FINAL, RequestState
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 _EXAMPLES = 10
 _MOST_STEPS = 20  # of the way back to a start request
@@ -62,7 +62,7 @@ def opened(
     except UsageError as error:
         missing = error
     try:
-        found = jobs_of(root, name, store).find(Choice(planning.arguments(args), job))
+        found = jobs_of(root, name, store).find(JobOptions(arguments.spider_arguments(args), job))
     except UsageError as error:
         raise (missing if missing and not store else error) from None
     with found.held:
@@ -98,7 +98,7 @@ def failures(found: OpenedJob, form: str) -> None:
 
 
 def why(found: OpenedJob, url: str) -> None:
-    store, url = found.job.store, planning.url_as_typed(url)
+    store, url = found.job.store, arguments.url_as_typed(url)
     records = queries.records_of(store, url)
     if not records:
         found.say(
@@ -133,7 +133,7 @@ def export(found: OpenedJob, targets: Sequence[Target] | None) -> None:
         typer.echo("The job is unfinished; these are its items so far.", err=True)
 
     async def write() -> bool:
-        with contextlib.closing(Pool(1, "store")) as thread:
+        with contextlib.closing(ThreadPool(1, "store")) as thread:
             log = writing.StoredLog(store, thread, remember=False)
             outputs = Outputs(named, log, writing.users_formats(found.settings))
             await outputs.open()

@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from crawler.cli.planning import url_as_typed
+from crawler.cli.arguments import url_as_typed
 from crawler.errors import UsageError
 from crawler.http import urls
 from crawler.reporting.text import place

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 
 import can_ada
 
+from crawler import outcomes
+from crawler.budget import MemoryBudget
 from crawler.downloader.address_filter import AddressFilter
 from crawler.downloader.aiohttp_transport import AiohttpTransport
 from crawler.downloader.failures import TIMED_OUT
@@ -13,11 +15,10 @@ from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transport import WireRequest, WireResponse
 from crawler.downloader.transports import Transports
 from crawler.errors import Failure, ProxyFailure, TimedOut
+from crawler.frontier import Attempt
 from crawler.http import headers
 from crawler.http.compression import Decoder
 from crawler.http.response import Response, SavedFile
-from crawler.room import Room
-from crawler.scheduler import Attempt, Purpose
 
 FIRST_CONNECT = 7.0  # seconds for a host that has never responded, so that it is given up soon
 
@@ -29,10 +30,10 @@ class Downloader:
         address_filter: AddressFilter,
         transports: Transports,
         files: FileStore,
-        room: Room,
+        page_budget: MemoryBudget,
     ) -> None:
         self._header_builder, self._address_filter = header_builder, address_filter
-        self._transports, self._files, self._room = transports, files, room
+        self._transports, self._files, self._budget = transports, files, page_budget
 
     async def __call__(self, attempt: Attempt) -> Response:
         request, rule = attempt.request, attempt.domain.rule
@@ -44,12 +45,13 @@ class Downloader:
         if request.save_to:
             self._files.name(request.save_to, request.url)  # refuse a bad name before sending
         url.username = url.password = url.hash = ""
-        outgoing = WireRequest(request.method, url.href, lines, request.body)
+        outgoing = attempt.wire_request = WireRequest(request.method, url.href, lines, request.body)
         try:
             async with asyncio.timeout(rule.timeout) as deadline:
                 incoming = await transport.send(outgoing, _connect_timeout(attempt))
                 try:
-                    return await self._read(attempt, incoming, deadline)
+                    attempt.wire_response = await self._read(attempt, incoming, deadline)
+                    return attempt.wire_response
                 finally:
                     await incoming.aclose()
         except TimeoutError as error:
@@ -59,34 +61,35 @@ class Downloader:
         self, attempt: Attempt, incoming: WireResponse, deadline: asyncio.Timeout
     ) -> Response:
         request, status, limit = attempt.request, incoming.status, attempt.domain.rule.max_size
-        if status == 407 and attempt.proxy and request.url.startswith("http:"):
+        outcome = outcomes.of_status(status, incoming.headers)
+        if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
         coding = headers.text(incoming.headers, b"content-encoding")
-        if request.save_to and 200 <= status < 300:
+        if request.save_to and outcome is outcomes.SUCCESS:
             response = Response(request.url, status, incoming.headers, b"", request)
             response.file = await self._save(attempt, incoming, coding, deadline)
             return response
         body, size, fits = [], 0, True
         async for chunk in incoming:
-            if not fits and attempt.ticket.purpose is Purpose.PAGE:
-                await self._wait_for_room(attempt, deadline)
+            if not fits and attempt.entry.purpose.stored:
+                await self._wait_for_memory(attempt, deadline)
             body.append(chunk)
             size += len(chunk)
             if size > limit:
                 raise Failure("larger than max_size", f"over {limit:,} bytes")
-            fits = self._room.take(attempt, len(chunk))
-        self._room.take(attempt, 0)
+            fits = self._budget.reserve(attempt, len(chunk))
+        self._budget.reserve(attempt, 0)
         whole = b"".join(body)
         return Response(
             request.url, status, incoming.headers, whole, request, coding=coding, max_size=limit
         )
 
-    async def _wait_for_room(self, attempt: Attempt, deadline: asyncio.Timeout) -> None:
+    async def _wait_for_memory(self, attempt: Attempt, deadline: asyncio.Timeout) -> None:
         """Wait for memory with the deadline stopped, since the delay is not the site's."""
         now = asyncio.get_running_loop().time
         left = (deadline.when() or 0) - now()
         deadline.reschedule(None)
-        await self._room.wait(attempt)
+        await self._budget.wait(attempt)
         deadline.reschedule(now() + left)
 
     async def _save(
@@ -109,7 +112,7 @@ class Downloader:
             deadline.reschedule(None)
             decoder.finish()
 
-        url = attempt.ticket.first_url
+        url = attempt.entry.first_url
         return await self._files.save(
             self._files.name(attempt.request.save_to or "", url), url, pieces()
         )

@@ -9,10 +9,10 @@ import httpx
 
 from crawler.downloader.named_hosts import NamedHosts
 from crawler.downloader.transport import RawHeaders
+from crawler.frontier import Attempt
 from crawler.http import urls
 from crawler.http.compression import ACCEPT_ENCODING
 from crawler.http.request import options_of
-from crawler.scheduler import Attempt, Purpose
 from crawler.settings import DomainSettings, Settings
 
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
@@ -25,12 +25,12 @@ class HeaderBuilder:
         self._by_rule = {id(rule): self._of_rule(rule) for rule in settings.domains.values()}
 
     async def build(self, attempt: Attempt, url: can_ada.URL) -> RawHeaders:
-        ticket, request = attempt.ticket, attempt.request
+        entry, request = attempt.entry, attempt.request
         public, secret = self._by_rule[id(attempt.domain.rule)]
         lines: _Lines = {b"host": (b"Host", url.host.encode()), **public}
         if secret and await self._may_send_secrets(attempt):
             lines |= secret
-        if ticket.referrer and (referer := urls.referer(ticket.referrer, request.url)):
+        if entry.referrer and (referer := urls.referer(entry.referrer, request.url)):
             lines.setdefault(b"referer", (b"Referer", referer.encode()))
         if url.has_credentials():
             login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password}"))
@@ -47,10 +47,10 @@ class HeaderBuilder:
         return list(lines.values())
 
     async def _may_send_secrets(self, attempt: Attempt) -> bool:
-        ticket, domain = attempt.ticket, attempt.domain.name
-        if ticket.purpose is Purpose.FOREIGN_ASSET:
+        entry, domain = attempt.entry, attempt.domain.name
+        if not entry.purpose.own_site:
             return False
-        by_user = ticket.purpose in (Purpose.LOGIN, Purpose.MIDDLEWARE) and not ticket.history
+        by_user = entry.purpose.trusted and not entry.history
         return by_user or await self._hosts.may_carry_secrets(attempt.request.url, domain)
 
     def _of_rule(self, rule: DomainSettings) -> tuple[_Lines, _Lines]:

@@ -93,7 +93,7 @@ def _from_factory(name: str, proxy: str | None) -> httpx.AsyncBaseTransport:
     try:
         # One that takes no proxy fails here, and so can never go direct by mistake.
         transport = factory(proxy=proxy) if proxy else factory()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         reason = urls.without_password(usercode.one_line(error))
         raise CannotContinue(f"transport: cannot create {name}. {reason}") from None
     if not isinstance(transport, httpx.AsyncBaseTransport):

@@ -1,1 +1,1 @@
-"""One worker: the loop that moves requests from the scheduler through the parts to the store."""
+"""One worker's crawling: the loop, and the life of each request that it takes from the frontier."""

@@ -1,4 +1,4 @@
-"""The one place where the parts are made and given what they need."""
+"""The one place where an engine's parts are made and given what they need."""
 
 import logging
 import os
@@ -6,50 +6,48 @@ import resource
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import httpx
 from aiohttp.resolver import AsyncResolver
 
+from crawler.browser import Renderer
+from crawler.budget import MemoryBudget
 from crawler.downloader import AddressFilter, Downloader, FileStore, NamedHosts
 from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transports import Transports
-from crawler.engine.courier import Courier
-from crawler.engine.delivery import Delivery, Fetcher
+from crawler.engine.backpressure import Backpressure
 from crawler.engine.engine import Engine
-from crawler.engine.logins import Logins
-from crawler.engine.tasks import Alarm, Tasks
-from crawler.engine.visits import Visits
+from crawler.engine.lifecycle import Lifecycle
+from crawler.engine.outages import OutageDetector
+from crawler.engine.redirects import Redirects, follow_refresh
+from crawler.engine.retry import RetryPolicy
+from crawler.engine.tasks import Tasks, WakeUp
 from crawler.engine.watchdog import Watchdog
+from crawler.events import AttemptEnded, Events
+from crawler.frontier import Frontier, Scope
 from crawler.http.request import Request
 from crawler.middleware import Middleware, chain
-from crawler.middleware.blame import Blame
 from crawler.middleware.cache import Cache
 from crawler.middleware.cookies import Cookies
-from crawler.middleware.domain_limits import DomainLimits, UnusedSlot
 from crawler.middleware.login import Login
 from crawler.middleware.proxies import Proxies
-from crawler.middleware.redirects import Redirects
-from crawler.middleware.rendering import Rendering
-from crawler.middleware.retries import Retries
 from crawler.middleware.robots import Robots
 from crawler.middleware.send_once import SendOnce
-from crawler.middleware.users import Own, UsersMiddleware
-from crawler.parsing.intake import Intake
-from crawler.parsing.recorder import Recorder
-from crawler.parsing.scraper import Scraper
-from crawler.parsing.start import Starter, Unusable
-from crawler.parsing.state import StateKeeper
+from crawler.middleware.slots import Slots
+from crawler.middleware.users import CustomMiddleware, UsersMiddleware
 from crawler.pipelines import Pipelines
 from crawler.pipelines.files import FilesPipeline
-from crawler.room import Room
-from crawler.scheduler import Scheduler
+from crawler.reporting.log import EventLog
+from crawler.reporting.tallies import Tallies
+from crawler.scraper.item_processor import ItemProcessor
+from crawler.scraper.output_filter import OutputFilter
+from crawler.scraper.scraper import Scraper
+from crawler.scraper.start import InvalidUrl, Starter
 from crawler.spiders.base import Spider
-from crawler.store.ledger import Ledger
 from crawler.store.serializer import RequestSerializer
 from crawler.store.worker import Worker
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 logger = logging.getLogger("crawler")
 
@@ -58,105 +56,105 @@ _SPARE_PAGES = 64
 
 
 @dataclass
-class Setup:
+class EngineOptions:
     """What an engine is built from. It outlasts an engine that has lost its lease."""
 
     spider: Spider
     allowed: frozenset[str]
     pipelines: Pipelines
-    middleware: Sequence[Own]
-    store_thread: Pool
-    shared: bool
-    runs_start: bool
-    listed: Callable[[], Iterable[Request | Unusable]] | None
-    outputs_behind: Callable[[], bool]
+    middleware: Sequence[CustomMiddleware]
+    store_thread: ThreadPool
     cache: Path | None
     transport: httpx.AsyncBaseTransport | None  # for every request, in tests
+    runs_start: bool = False
+    url_list: Callable[[], Iterable[Request | InvalidUrl]] | None = None
+    outputs_behind: Callable[[], bool] = lambda: False
+    subscribe: Callable[[Events], None] = lambda events: None  # adds the caller's listeners
 
 
 @asynccontextmanager
-async def assemble(setup: Setup, worker: Worker) -> AsyncIterator[Engine]:
-    spider, settings, thread = setup.spider, setup.spider.settings, setup.store_thread
+async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engine]:
+    spider, settings, pipelines = options.spider, options.spider.settings, options.pipelines
     async with AsyncExitStack() as closing:
-        alarm, watchdog = Alarm(), Watchdog()
-        visits, chores = Tasks(alarm.ring), Tasks(alarm.ring)
-        scheduler = Scheduler(settings, setup.shared, alarm.ring)
-        scheduler.concurrency, sockets = _within_descriptors(settings.concurrency)
-        room = Room(scheduler.concurrency + _SPARE_PAGES, alarm.ring)
-        ledger, recipes = Ledger(scheduler.is_short_of), RequestSerializer(spider)
-        fetch = Fetcher(scheduler, room)
+        wake_up, watchdog, events = WakeUp(), Watchdog(), Events()
+        attempts, background = Tasks(wake_up.set), Tasks(wake_up.set)
+        concurrency, sockets = _within_descriptors(settings.concurrency)
+        scope, serializer = Scope(settings, options.allowed), RequestSerializer(spider)
+        frontier = Frontier(
+            spider=spider,
+            pipelines=pipelines.instances,
+            scope=scope,
+            worker=worker,
+            store_thread=options.store_thread,
+            concurrency=concurrency,
+            events=events,
+            wake=wake_up.set,
+        )
+        job_state = frontier.job_state
+        page_budget = MemoryBudget(
+            concurrency + _SPARE_PAGES, wake_up.set, lambda: frontier.awaited > 0
+        )
 
         # Downloading
-        hosts = NamedHosts(
-            setup.allowed | settings.domains.keys() - {"default"},
-            lambda kind, name: thread.run(partial(worker.store.shared, kind, name)),
-        )
-        guard = AddressFilter(AsyncResolver(), hosts, settings.allow_private)
-        transports = Transports(settings, guard, sockets, setup.transport)
-        closing.push_async_callback(guard.close)
+        hosts = NamedHosts(options.allowed | settings.domains.keys() - {"default"}, job_state.get)
+        address_filter = AddressFilter(AsyncResolver(), hosts, settings.allow_private)
+        closing.push_async_callback(address_filter.close)
+        transports = Transports(settings, address_filter, sockets, options.transport)
         closing.push_async_callback(transports.close)
         files = FileStore(settings.root / (settings.files or "files"))
-        downloader = Downloader(HeaderBuilder(settings, hosts), guard, transports, files, room)
-
-        # Parsing
-        pool = Pool(_parsing_threads(settings.parallel_callbacks), "parse")
-        closing.callback(pool.close)
-        state = StateKeeper(spider, ledger, setup.shared)
-        scraper = Scraper(
-            spider=spider,
-            pool=pool,
-            intake=Intake(settings, setup.allowed, recipes, setup.pipelines, ledger.seen),
-            pipelines=setup.pipelines,
-            files=FilesPipeline(files) if settings.files else None,
-            recorder=Recorder(ledger, state, recipes, settings.redact),
-            state=state,
-            ledger=ledger,
-            trees=Room(),
-            fetch=fetch,
-            item_hashes=lambda page: thread.run(partial(worker.store.item_hashes, page)),
-        )
+        header_builder = HeaderBuilder(settings, hosts)
+        downloader = Downloader(header_builder, address_filter, transports, files, page_budget)
+        renderer = Renderer(spider, serializer, frontier.fetch)
+        closing.push_async_callback(renderer.close)
+        slots = Slots(frontier, settings, lambda: watchdog.lag)
 
         # The middleware, outermost first
-        handled = frozenset(spider.handle_httpstatus_list)
-        blame = Blame(scheduler, room, ledger)
-        retries = Retries(blame, ledger, handled)
-        rendering = Rendering(spider, recipes, fetch)
-        closing.push_async_callback(rendering.close)
-        cache = Cache(setup.cache, ledger) if setup.cache else None
-        if cache:
+        middleware: list[Middleware] = []
+        if hasattr(spider, "login"):  # nothing else happens before it, not even robots.txt
+            middleware.append(Login(spider, frontier.fetch, job_state, hosts, background.spawn))
+        middleware.append(Robots(frontier.fetch, background.spawn))  # users see only what may go
+        middleware += (UsersMiddleware(each, slots) for each in options.middleware)
+        middleware.append(Cookies(spider.cookies))  # for the URL that users have settled on
+        if options.cache:  # a replayed response sets its cookies, and needs nothing below
+            middleware.append(cache := Cache(options.cache))
             closing.push_async_callback(cache.close)
-        logins = Logins(spider, fetch, hosts, ledger, worker if setup.shared else None, thread)
-        middleware: list[Middleware | None] = [
-            retries,
-            cache.forget_rejected if cache else None,
-            Delivery(scraper, ledger),
-            rendering,
-            Redirects(blame, handled),
-            UnusedSlot(scheduler),
-            Login(logins.renew, hosts, chores.spawn) if hasattr(spider, "login") else None,
-            Robots(fetch, chores.spawn),
-            *(UsersMiddleware(own, scheduler, fetch) for own in setup.middleware),
-            Cookies(spider.cookies),
-            cache,
-            Proxies(),
-            SendOnce(ledger),
-            DomainLimits(scheduler, lambda: watchdog.lag),
-        ]
-        attempt = chain([each for each in middleware if each], downloader)
+            events.subscribe(AttemptEnded, cache.forget_if_rejected)
+        middleware.append(Proxies(settings))
+        middleware.append(SendOnce(frontier))  # only once nothing else can hold it back
+        middleware.append(slots)  # last, so that it times the site alone
 
-        courier = Courier(worker, thread, ledger, scheduler, spider, setup.shared, None, alarm.ring)
-        if setup.runs_start:
-            starter = Starter(scraper, lambda: courier.totals.open, setup.listed)
-            courier.on_start = lambda ticket: chores.spawn(starter.run(ticket))
+        # Scraping
+        pool = ThreadPool(_parsing_threads(settings.parallel_callbacks), "parse")
+        closing.callback(pool.close)
+        output_filter = OutputFilter(scope, frontier.has_seen, serializer, pipelines)
+        items = ItemProcessor(pipelines, FilesPipeline(files) if settings.files else None, frontier)
+        scraper = Scraper(spider, frontier, pool, output_filter, items, page_budget, follow_refresh)
+        if options.runs_start:
+            starter = Starter(spider, frontier, job_state, output_filter, items, options.url_list)
+            background.spawn(starter.run())
 
-        def behind() -> str:
-            if ledger.is_full or setup.outputs_behind():
-                return "writing"
-            return "parsing" if room.is_full else ""
+        # Listeners
+        EventLog().subscribe(events)
+        Tallies(job_state.tally).subscribe(events)
+        options.subscribe(events)
 
-        chores.spawn(watchdog.run())
-        visit = Visits(scheduler, ledger, room, recipes, scraper, retries, attempt)
-        yield Engine(scheduler, visit, courier, state, visits, chores, alarm, behind)
+        handled = frozenset(spider.handle_httpstatus_list)
+        outages = OutageDetector(frontier, job_state, page_budget, events)
+        lifecycle = Lifecycle(
+            frontier=frontier,
+            slots=slots,
+            middleware=chain(middleware, downloader),
+            renderer=renderer,
+            redirects=Redirects(outages, handled),
+            scraper=scraper,
+            retry=RetryPolicy(outages),
+            page_budget=page_budget,
+            events=events,
+            handled=handled,
+        )
+        background.spawn(watchdog.run())
+        backpressure = Backpressure(frontier, page_budget, options.outputs_behind)
+        yield Engine(frontier, lifecycle, backpressure, events, attempts, background, wake_up)
 
 
 def _within_descriptors(concurrency: int) -> tuple[int, int]:
@@ -171,5 +169,5 @@ def _within_descriptors(concurrency: int) -> tuple[int, int]:
 
 
 def _parsing_threads(parallel_callbacks: bool) -> int:
-    """More would only queue for the GIL, unless callbacks wait for something."""
+    """How many threads parse. More would only queue for the GIL, unless callbacks block."""
     return 16 if parallel_callbacks else max(2, min(4, os.cpu_count() or 2))

@@ -1,4 +1,4 @@
-"""Two small tools of the engine loop."""
+"""The engine loop's wake-up event, and its sets of tasks."""
 
 import asyncio
 import math
@@ -6,14 +6,14 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 
-class Alarm:
-    """Wakes its one waiter when rung, or after a time."""
+class WakeUp:
+    """Wakes its one waiter when set, or after a time. Setting it with no waiter does nothing."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
 
-    def ring(self) -> None:
+    def set(self) -> None:
         waiter, self._waiter = self._waiter, None
         if waiter and not waiter.done():
             waiter.set_result(None)
@@ -21,9 +21,7 @@ class Alarm:
     async def wait(self, seconds: float) -> None:
         self._waiter = self._loop.create_future()
         # Timers have a grain of a millisecond; asking for less would spin.
-        timer = (
-            self._loop.call_later(max(seconds, 0.001), self.ring) if seconds < math.inf else None
-        )
+        timer = self._loop.call_later(max(seconds, 0.001), self.set) if seconds < math.inf else None
         await self._waiter
         if timer:
             timer.cancel()
@@ -51,9 +49,10 @@ class Tasks:
             task.cancel()
         await self.wait(0.5)  # user code may ignore the cancellation
 
-    async def wait(self, seconds: float | None) -> bool:
-        """Returns whether all have ended."""
-        return not self._tasks or not (await asyncio.wait(self._tasks, timeout=seconds))[1]
+    async def wait(self, seconds: float | None) -> None:
+        """Wait until all have ended, or for so many seconds."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
 
     def raise_error(self) -> None:
         if self.error:

@@ -154,6 +154,15 @@ def options_of(request: Request) -> Mapping[str, Any]:
     return vars(request)
 
 
+def normalize(request: Request) -> Request:
+    """Check and convert what has been assigned to a request, as if it had been passed to it."""
+    if not isinstance(request, Request):
+        raise TypeError(f"A Request is needed here, not {request!r:.50}.")
+    for name in vars(request).keys() & {"url", "method", "headers", "body", "cookies"}:
+        request._set({name: vars(request).pop(name)})
+    return request
+
+
 def is_repeatable(method: str, marked_idempotent: bool) -> bool:
     """Whether a request may be sent again when nobody knows if it was acted on."""
     return marked_idempotent or method in _IDEMPOTENT

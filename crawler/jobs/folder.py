@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from crawler import durable
 from crawler.errors import CannotContinue, UsageError
-from crawler.jobs.job import TIME_FORMAT, Choice, Job, is_over
+from crawler.jobs.job import TIME_FORMAT, Job, JobOptions, is_over
 from crawler.store import metadata
 from crawler.store.sqlite import Sqlite
 from crawler.store.store import Store
@@ -23,31 +23,33 @@ class JobFolder:
         self._folder = self._home / "jobs" / _file_name(spider)
         self._spider, self._durable = spider, durable
 
-    def for_crawl(self, choice: Choice) -> Job | None:
+    def for_crawl(self, options: JobOptions) -> Job | None:
         with self._choosing():
-            tombstone = self._tombstone(choice.identity)
-            by_id = choice.id and choice.resume is not False
+            tombstone = self._tombstone(options.identity)
+            by_id = options.id and options.resume is not False
             if by_id and tombstone.exists():
                 return None
             tombstone.unlink(missing_ok=True)
-            if not (latest := next(self._jobs(choice.identity), None)):
-                return self._create(choice)
+            if not (latest := next(self._jobs(options.identity), None)):
+                return self._create(options)
             job = self._open(latest, to_run=True)
         with ExitStack() as closing:  # the job's lock keeps others out while the user is asked
             closing.enter_context(job.held)
             if by_id:
-                choice.check_arguments(job.store)
-            if by_id or (not is_over(job.store) and choice.resumes(job.store)):
+                options.check_arguments(job.store)
+            if by_id or (not is_over(job.store) and options.resumes(job.store)):
                 closing.pop_all()
                 return job
             with self._choosing():
                 job.store.put(metadata.ABANDONED, not job.store.get(metadata.FINISHED))
-                return self._create(choice)
+                return self._create(options)
 
-    def find(self, choice: Choice, to_run: bool = False) -> Job:
-        latest = next(self._jobs(choice.identity if choice.id or choice.arguments else None), None)
+    def find(self, options: JobOptions, to_run: bool = False) -> Job:
+        latest = next(
+            self._jobs(options.identity if options.id or options.arguments else None), None
+        )
         if latest is None:
-            which = " with that --job or those -a values" * bool(choice.id or choice.arguments)
+            which = " with that --job or those -a values" if options.id or options.arguments else ""
             raise UsageError(f"{self._spider} has no job{which} in {self._home}.")
         return self._open(latest, to_run)
 
@@ -61,14 +63,16 @@ class JobFolder:
                 with contextlib.suppress(UsageError, CannotContinue):
                     job = self._open(folder, to_run=True)
                     with job.held:
-                        keep -= (over := is_over(job.store))
-                        if over and keep < 0:
+                        if not is_over(job.store):
+                            continue
+                        keep -= 1
+                        if keep < 0:
                             if job.store.get(metadata.ID) and job.store.get(metadata.FINISHED):
                                 self._tombstone(_identity(folder)).touch()
                             _remove(folder)
 
     def _jobs(self, identity: str | None = None) -> Iterator[Path]:
-        """Latest first. The identity file is written last, so a half-made job is none."""
+        """Job folders, latest first. The identity file is written last, so none is half-made."""
         files = sorted(self._folder.glob("*/identity"), key=lambda f: (f.stat().st_mtime_ns, f))
         return (f.parent for f in reversed(files) if identity in (None, f.read_text()))
 
@@ -85,7 +89,7 @@ class JobFolder:
                 store.dismiss_all()  # with the lock in our hands, they are all dead
             return Job(folder.name, store, held=held.pop_all())
 
-    def _create(self, choice: Choice) -> Job:
+    def _create(self, options: JobOptions) -> Job:
         started = time.time()
         while (
             folder := self._folder / time.strftime(TIME_FORMAT, time.localtime(started))
@@ -97,8 +101,8 @@ class JobFolder:
             database = Sqlite(folder / "job.sqlite", self._durable)
             held.callback(database.close)
             with database.transaction():
-                store = choice.create(database, folder.name)
-            self._write_identity(folder, choice.identity)
+                store = options.create(database, folder.name)
+            self._write_identity(folder, options.identity)
             return Job(folder.name, store, True, held.pop_all(), lambda: _remove(folder))
 
     def _write_identity(self, folder: Path, identity: str) -> None:
@@ -108,7 +112,7 @@ class JobFolder:
 
     @contextlib.contextmanager
     def _choosing(self) -> Iterator[None]:
-        """Two commands at the same moment must not both start the job."""
+        """Lock the spider's folder, so that two commands at once do not both start a job."""
         try:
             self._home.mkdir(0o700, exist_ok=True)
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -144,4 +148,5 @@ def _lock(path: Path, held: ExitStack, wait: bool) -> bool:
 
 
 def _file_name(text: str) -> str:
-    return quote(text, safe="").replace(".", "%2E", text.startswith("."))[:200]
+    name = quote(text, safe="")
+    return (f"%2E{name[1:]}" if name.startswith(".") else name)[:200]

@@ -30,7 +30,7 @@ class Job:
 
 
 @dataclass
-class Choice:
+class JobOptions:
     """Which job a command means, and what to do if that one is unfinished."""
 
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Choice:
         return f"id-{self.id}" if self.id else self._arguments_digest
 
     def create(self, database: Database, started: str) -> Store:
-        """Needs a transaction."""
+        """Create the job's tables and metadata. Needs a transaction."""
         schema.create(database)
         store = Store(database)
         shown = {
@@ -103,11 +103,11 @@ class Choice:
 class Jobs(Protocol):
     """The jobs of one spider."""
 
-    def for_crawl(self, choice: Choice) -> Job | None:
+    def for_crawl(self, options: JobOptions) -> Job | None:
         """A new job or one to go on with. None: it was finished so long ago that it is gone."""
 
-    def find(self, choice: Choice, to_run: bool = False) -> Job:
-        """The latest job, of those that match the choice's ID or arguments if it has any."""
+    def find(self, options: JobOptions, to_run: bool = False) -> Job:
+        """The latest job, of those that match the options's ID or arguments if it has any."""
 
     def join(self, name: str) -> Job:
         """A job that this process's parent is running."""

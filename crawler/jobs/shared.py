@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from crawler.errors import UsageError
-from crawler.jobs.job import TIME_FORMAT, Choice, Job, digest
+from crawler.jobs.job import TIME_FORMAT, Job, JobOptions, digest
 from crawler.store import metadata
 from crawler.store.postgres import Postgres
 from crawler.store.shared_state import Shared
@@ -17,20 +17,20 @@ class SharedJobs:
     def __init__(self, url: str, spider: str) -> None:
         self._url, self._spider = url, spider
 
-    def for_crawl(self, choice: Choice) -> Job:
+    def for_crawl(self, options: JobOptions) -> Job:
         with ExitStack() as held:
-            database = self._connect(self._schema(choice), held)
+            database = self._connect(self._schema(options), held)
             with database.transaction():
                 is_new, is_running = not database.has_tables(), not database.is_alone()
-                store = self._create(database, choice) if is_new else Store(database)
-                if is_new or choice.resume is not False:
+                store = self._create(database, options) if is_new else Store(database)
+                if is_new or options.resume is not False:
                     database.attend()
-            if not is_new and not self._goes_on(store, choice, is_running):
-                store, is_new = self._replace(database, choice), True
+            if not is_new and not self._goes_on(store, options, is_running):
+                store, is_new = self._replace(database, options), True
             return Job(database.schema, store, is_new, held.pop_all(), partial(_discard, database))
 
-    def find(self, choice: Choice, to_run: bool = False) -> Job:
-        return self.join(self._schema(choice))
+    def find(self, options: JobOptions, to_run: bool = False) -> Job:
+        return self.join(self._schema(options))
 
     def join(self, name: str) -> Job:
         with ExitStack() as held:
@@ -45,16 +45,16 @@ class SharedJobs:
     def prune(self, keep: int) -> None:
         """Nothing in a shared database is deleted unasked."""
 
-    def _goes_on(self, store: Store, choice: Choice, is_running: bool) -> bool:
-        if choice.resume is False:
+    def _goes_on(self, store: Store, options: JobOptions, is_running: bool) -> bool:
+        if options.resume is False:
             return False
-        choice.check_arguments(store)
-        same_code = store.get(metadata.FINGERPRINT) == choice.fingerprint
+        options.check_arguments(store)
+        same_code = store.get(metadata.FINGERPRINT) == options.fingerprint
         return bool(
-            store.get(metadata.FINISHED) or (is_running and same_code) or choice.resumes(store)
+            store.get(metadata.FINISHED) or (is_running and same_code) or options.resumes(store)
         )
 
-    def _replace(self, database: Postgres, choice: Choice) -> Store:
+    def _replace(self, database: Postgres, options: JobOptions) -> Store:
         with database.transaction():
             if not database.is_alone():
                 raise UsageError("Others are running this job. To join them, leave out --fresh.")
@@ -62,23 +62,23 @@ class SharedJobs:
             aside = f"{database.schema}_{time.time_ns() // 10**6}"
             database.execute(f'ALTER SCHEMA "{database.schema}" RENAME TO "{aside}"')
             database.attend()
-            return self._create(database, choice)
+            return self._create(database, options)
 
-    def _create(self, database: Postgres, choice: Choice) -> Store:
+    def _create(self, database: Postgres, options: JobOptions) -> Store:
         database.execute(f'CREATE SCHEMA IF NOT EXISTS "{database.schema}"')
-        return choice.create(database, time.strftime(TIME_FORMAT))
+        return options.create(database, time.strftime(TIME_FORMAT))
 
     def _connect(self, schema: str, held: ExitStack) -> Postgres:
         database = Postgres(self._url, schema)
         held.callback(database.close)
         return database
 
-    def _schema(self, choice: Choice) -> str:
+    def _schema(self, options: JobOptions) -> str:
         """crawler_SPIDER, with a digest wherever the name alone would not tell jobs apart."""
         plain = re.sub(r"[^a-z0-9_]", "_", self._spider.lower())[:26]
-        if plain == self._spider and not (choice.id or choice.arguments):
+        if plain == self._spider and not (options.id or options.arguments):
             return f"crawler_{plain}"
-        return f"crawler_{plain}_{digest(f'{self._spider} {choice.identity}')}"
+        return f"crawler_{plain}_{digest(f'{self._spider} {options.identity}')}"
 
 
 def _discard(database: Postgres) -> None:

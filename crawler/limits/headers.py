@@ -38,11 +38,6 @@ def retry_after(headers: httpx.Headers, wall_now: float) -> float | None:
     return None
 
 
-def is_refusal(status: int, headers: httpx.Headers) -> bool:
-    """A 429; or a 403 or 503 that says when to come back."""
-    return status == 429 or (status in (403, 503) and retry_after(headers, 0) is not None)
-
-
 def read_quota(headers: httpx.Headers, wall_now: float) -> Quota | None:
     """The quota that runs out first, of all that the response names."""
     if b"limit" not in b" ".join([name for name, _ in headers.raw]).lower():

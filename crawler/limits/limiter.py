@@ -151,7 +151,7 @@ class Limiter:
             self._refusals.window.halve(self._in_use(), self.latency)
             self._settle()
 
-    def held_by(self, now: float) -> str:
+    def held_by(self, now: float, interval_name: str = "your rate") -> str:
         """What keeps the domain from going faster, for the live view."""
         if now < self.paused_until:
             return self._paused_by
@@ -161,7 +161,7 @@ class Limiter:
         if self.open >= self.ceiling:
             return "your limit"
         if self.interval > self._gap and now < self._users_pace.last + self.interval:
-            return "your rate"
+            return interval_name
         if self.limit >= self.ceiling:
             return ""
         if self.limit == self._latency_controller.limit:

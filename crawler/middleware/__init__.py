@@ -1,7 +1,8 @@
-"""One pass through the middleware is one attempt. None of it waits in a slot: to try later, a
-middleware raises `Again`, and the ticket goes back to the queue.
+"""What is done to a request and its response around the download. engine/assembly.py has the order.
 
-One that has nothing to do for most requests returns `call_next(attempt)` without awaiting it.
+No middleware waits in a slot: to try later it raises `Reschedule`, and the request goes back to the
+queue. One that has nothing to do for most requests returns `call_next(attempt)` without awaiting
+it.
 """
 
 import asyncio
@@ -10,9 +11,9 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, Protocol
 
+from crawler.frontier import Attempt, Purpose, QueueEntry
 from crawler.http.request import Request
 from crawler.http.response import Response
-from crawler.scheduler import Attempt, Purpose, Ticket
 
 Next = Callable[[Attempt], Awaitable[Response]]
 Middleware = Callable[[Next, Attempt], Awaitable[Response]]
@@ -24,7 +25,7 @@ class Fetch(Protocol):
     """Sends a request through the queue and the middleware, without storing it."""
 
     def __call__(
-        self, request: Request, purpose: Purpose, parent: Ticket | None = None
+        self, request: Request, purpose: Purpose, parent: QueueEntry | None = None
     ) -> Awaitable[Response]: ...
 
 

@@ -1,4 +1,4 @@
-"""`--cache`: answers are kept and replayed, so that editing a selector costs the site nothing."""
+"""`--cache`: responses are kept and replayed, so that editing a selector costs the site nothing."""
 
 import hashlib
 import json
@@ -7,22 +7,23 @@ from pathlib import Path
 
 from isal import isal_zlib
 
-from crawler.errors import Retry, UsageError
+from crawler import outcomes
+from crawler.errors import UsageError
+from crawler.events import AttemptEnded
+from crawler.frontier import Attempt, purposes
 from crawler.http import headers
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Next
-from crawler.scheduler import Attempt, Purpose
-from crawler.store.ledger import Ledger
 from crawler.store.serializer import key_of
 from crawler.store.sqlite import Sqlite
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 FORMAT = 1
 
 
 class Cache:
-    def __init__(self, path: Path, ledger: Ledger) -> None:
+    def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._database = Sqlite(path, durable=False)
         if self._database.cursor("PRAGMA user_version").fetchone()[0] > FORMAT:
@@ -32,30 +33,28 @@ class Cache:
             "CREATE TABLE IF NOT EXISTS answers "
             "(key BLOB PRIMARY KEY, status INTEGER, headers TEXT, deflated BLOB)"
         )
-        self._thread, self._ledger = Pool(1, "cache"), ledger
+        self._thread = ThreadPool(1, "cache")
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        request, purpose = attempt.request, attempt.ticket.purpose
-        if request.save_to or purpose in (Purpose.LOGIN, Purpose.MIDDLEWARE, Purpose.PROBE):
+        request, purpose = attempt.request, attempt.entry.purpose
+        if request.save_to or not purpose.cached:
             return await call_next(attempt)
         key = attempt.cache_key = _key(attempt)
-        first_try = not (attempt.ticket.failures or attempt.ticket.refusals)
+        first_try = not (attempt.entry.failures or attempt.entry.refusals)
         if first_try and (response := await self._thread.run(partial(self._read, key, request))):
-            self._ledger.tally("from the cache")
+            attempt.from_cache = True
             return response
         response = await call_next(attempt)
-        if response.status < 400 or (purpose is Purpose.ROBOTS and response.status == 404):
+        outcome = outcomes.of_response(response)
+        if outcome.cached or (purpose is purposes.ROBOTS and outcome is outcomes.NOT_FOUND):
             await self._thread.run(partial(self._write, key, response))
         return response
 
-    async def forget_rejected(self, call_next: Next, attempt: Attempt) -> Response:
-        """A second middleware, around the callback: only that can tell a captcha from a page."""
-        try:
-            return await call_next(attempt)
-        except Retry:
+    def forget_if_rejected(self, event: AttemptEnded) -> None:
+        """Drop a response that the spider has asked to fetch again, such as a captcha."""
+        if event.outcome in (outcomes.CAPTCHA, outcomes.RETRY_ASKED):
             forget = "DELETE FROM answers WHERE key = ?"
-            await self._thread.run(partial(self._database.execute, forget, attempt.cache_key))
-            raise
+            self._thread.submit(partial(self._database.execute, forget, event.attempt.cache_key))
 
     async def close(self) -> None:
         await self._thread.run(self._database.close)
@@ -75,6 +74,6 @@ class Cache:
 
 
 def _key(attempt: Attempt) -> bytes:
-    # A page that redirects to itself to set a cookie is another answer the second time.
-    visit = attempt.ticket.history.count(attempt.request.url)
+    # A page that redirects to itself to set a cookie is another response the second time.
+    visit = attempt.entry.history.count(attempt.request.url)
     return hashlib.blake2b(f"{key_of(attempt.request)} {visit}".encode(), digest_size=16).digest()

@@ -1,11 +1,12 @@
 """Sends a session's cookies, and keeps those that come back."""
 
 from crawler.errors import Failure
+from crawler.frontier import Attempt
 from crawler.http import headers
 from crawler.http.cookies import CookieJars
+from crawler.http.request import options_of
 from crawler.http.response import Response
 from crawler.middleware import Next
-from crawler.scheduler import Attempt, Purpose
 
 
 class Cookies:
@@ -14,10 +15,10 @@ class Cookies:
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
         request, jars = attempt.request, self._jars
-        if attempt.ticket.purpose is Purpose.FOREIGN_ASSET:  # the browser decides about those
+        if not attempt.entry.purpose.own_site:  # the browser decides about those
             return await call_next(attempt)
         try:
-            for name, value in vars(request).get("cookies", {}).items():
+            for name, value in options_of(request).get("cookies", {}).items():
                 jars.set(request.url, name, value, request.session)
         except ValueError as error:
             raise Failure("the request cannot be sent", str(error)) from None

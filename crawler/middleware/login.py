@@ -1,16 +1,25 @@
-"""The spider's `login()` runs before the first request, and once for each burst of 401s."""
+"""Runs the spider's `login()` before the first request, and once for each burst of 401s.
+
+With several workers one of them runs it, and the others take its headers from the store.
+"""
 
 import asyncio
+import json
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
+from crawler import outcomes, usercode
 from crawler.downloader import NamedHosts
+from crawler.errors import CannotContinue
+from crawler.frontier import Attempt, JobState, Reschedule, purposes
 from crawler.http import urls
+from crawler.http.request import Request, current_fetch
 from crawler.http.response import Response
-from crawler.middleware import Next, Spawn
-from crawler.scheduler import Again, Attempt, Purpose
+from crawler.middleware import Fetch, Next, Spawn
+from crawler.spiders.base import Spider
+from crawler.store.shared_state import Shared
 
 logger = logging.getLogger("crawler")
 
@@ -18,55 +27,52 @@ MOST_LOGINS_FOR_A_REQUEST = 3
 # Seconds before a login that has opened nothing is repeated: that is how accounts get locked.
 REST = 300.0
 
-# Given the number of the login that has stopped working, returns a later one and its headers.
-Renew = Callable[[int], Awaitable[tuple[int, Mapping[str, str]]]]
-
-_EXEMPT = (Purpose.LOGIN, Purpose.MIDDLEWARE, Purpose.ROBOTS, Purpose.FOREIGN_ASSET)
-
 
 class Login:
-    def __init__(self, renew: Renew, hosts: NamedHosts, spawn: Spawn) -> None:
-        self._renew, self._hosts, self._spawn = renew, hosts, spawn
-        self._number = 0
+    def __init__(
+        self, spider: Spider, fetch: Fetch, job_state: JobState, hosts: NamedHosts, spawn: Spawn
+    ) -> None:
+        self._spider, self._fetch, self._job_state = spider, fetch, job_state
+        self._hosts, self._spawn = hosts, spawn
+        self._number = 0  # of the login in use
         self._headers: Mapping[str, str] = {}
         self._rests_until = -math.inf
         self._warned = False
         self._running: asyncio.Future[None] | None = None
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        ticket, url = attempt.ticket, attempt.request.url
-        if ticket.purpose in _EXEMPT:
+        entry, url = attempt.entry, attempt.request.url
+        if not entry.purpose.logs_in:
             return await call_next(attempt)
         if self._running or not self._number:
-            raise Again(until=self._begin())
+            raise Reschedule(until=self._begin())
         number, host = self._number, urls.host(url)
         withheld = bool(self._headers) and not await self._may_have_headers(attempt, host)
         if not withheld:
             attempt.headers.update(self._headers)
         response = await call_next(attempt)
+        outcome = outcomes.of_response(response)
         current, resting = number == self._number, self._rests_until > time.monotonic()
-        if response.status < 300 and current and resting and await self._is_ours(host):
+        if outcome is outcomes.SUCCESS and current and resting and await self._is_ours(host):
             self._rests_until = -math.inf
-        if response.status != 401 or not await self._is_ours(host):
+        if outcome is not outcomes.UNAUTHORIZED or not await self._is_ours(host):
             return response
         if withheld:
             self._warn(url)
-        elif ticket.logins < MOST_LOGINS_FOR_A_REQUEST:
-            ticket.logins += 1
+        elif entry.logins < MOST_LOGINS_FOR_A_REQUEST:
+            entry.logins += 1
             if number != self._number:
-                raise Again
+                raise Reschedule
             if self._running or not resting:
-                raise Again(until=self._begin())
+                raise Reschedule(until=self._begin())
         return response
 
     async def _may_have_headers(self, attempt: Attempt, host: str) -> bool:
-        hosts, url = self._hosts, attempt.request.url
-        return await hosts.is_named(host) and await hosts.may_carry_secrets(
-            url, attempt.domain.name
-        )
+        hosts, url, domain = self._hosts, attempt.request.url, attempt.domain.name
+        return await hosts.is_named(host) and await hosts.may_carry_secrets(url, domain)
 
     async def _is_ours(self, host: str) -> bool:
-        """A login's cookies, unlike its headers, reach subdomains too."""
+        """Whether the host is a named one or lies in one, as far as a login's cookies reach."""
         return any([await self._hosts.is_named(name) for name in urls.parents(host)])
 
     def _warn(self, url: str) -> None:
@@ -79,10 +85,51 @@ class Login:
             )
 
     def _begin(self) -> asyncio.Future[None]:
-        self._running = self._running or self._spawn(self._log_in())
+        """Start a login unless one is running, and return its task."""
+        self._running = self._running or self._spawn(self._renew())
         return self._running
 
-    async def _log_in(self) -> None:
-        first = not self._number
-        self._number, self._headers = await self._renew(self._number)
-        self._rests_until, self._running = -math.inf if first else time.monotonic() + REST, None
+    async def _renew(self) -> None:
+        is_first = not self._number
+        self._number, self._headers = await self._next_login(stale=self._number)
+        self._rests_until = -math.inf if is_first else time.monotonic() + REST
+        self._running = None
+
+    async def _next_login(self, stale: int) -> tuple[int, Mapping[str, str]]:
+        """The number and the headers of a later login than `stale`: another worker's, or ours."""
+        job_state = self._job_state
+        while login := await job_state.claim_login(stale):
+            if login["number"] > stale:
+                await job_state.commit()  # which also brings that login's cookies
+                return login["number"], login["headers"]
+            await asyncio.sleep(0.1)
+        headers = await self._call_spider()
+        if job_state.is_shared:
+            job_state.put(Shared.LOGIN, "", json.dumps({"number": stale + 1, "headers": headers}))
+        await job_state.commit()
+        return stale + 1, headers
+
+    async def _call_spider(self) -> dict[str, str]:
+        current_fetch.set(self._fetch_for_spider)
+        try:
+            headers = await self._spider.login()  # type: ignore[attr-defined]
+        except BaseException as error:
+            usercode.raise_if_interrupted(error)
+            reason = self._spider.settings.redact(usercode.one_line(error))
+            raise CannotContinue(f"login() failed. {reason}") from error
+        if not isinstance(headers, Mapping | None):
+            kind = type(headers).__name__
+            raise CannotContinue(
+                f"login() returned a {kind}. Return a dict of headers, or nothing."
+            )
+        # A token that was read from a file ends in a line break.
+        return {name: _text(value).strip() for name, value in (headers or {}).items()}
+
+    async def _fetch_for_spider(self, request: Request) -> Response:
+        self._hosts.add(urls.host(request.url))
+        self._job_state.name_host(request.url)
+        return await self._fetch(request, purposes.LOGIN)
+
+
+def _text(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

@@ -1,11 +1,12 @@
-"""Chooses a proxy. One that fails is rested, at no cost to the request or the site, and a request
-that should have a proxy never goes without."""
+"""Chooses a proxy. A request that should have one never goes without.
+
+A proxy that fails is rested, at no cost to the request or the site.
+"""
 
 import hashlib
 import logging
 import math
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -13,19 +14,22 @@ from urllib import request as urllib
 from urllib.parse import quote, unquote
 
 import can_ada
+from cachetools import LRUCache
 
+from crawler import outcomes
 from crawler.errors import Failure, NetworkError, ProxyFailure
+from crawler.frontier import Attempt, Reschedule
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
 from crawler.middleware import Next
 from crawler.middleware.send_once import may_repeat
-from crawler.scheduler import Again, Attempt
+from crawler.settings import Settings
 from crawler.settings.values import proxy_url
 
 logger = logging.getLogger("crawler")
 
 FIRST_CONTACT = 5.0  # seconds for a proxy that has never worked
-_MOST_RECORDS = 10_000
+_MOST_RECORDS = 10_000  # besides those of the proxies in the settings
 
 
 @dataclass
@@ -43,10 +47,17 @@ class _Record:
         return self.failed_at - self.failing_since >= limit
 
 
+class _Records(LRUCache[str, _Record]):
+    def __missing__(self, proxy: str) -> _Record:
+        record = self[proxy] = _Record()
+        return record
+
+
 class Proxies:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._environment = urllib.getproxies_environment()
-        self._records: defaultdict[str, _Record] = defaultdict(_Record)
+        listed = sum(len(rule.proxy) for rule in settings.domains.values())
+        self._records = _Records(listed + _MOST_RECORDS)
         self._turn = count()
 
     def __call__(self, call_next: Next, attempt: Attempt) -> Awaitable[Response]:
@@ -54,8 +65,6 @@ class Proxies:
         return self._through(proxies, call_next, attempt) if proxies else call_next(attempt)
 
     async def _through(self, proxies: Sequence[str], call_next: Next, attempt: Attempt) -> Response:
-        if len(self._records) > _MOST_RECORDS + len(proxies):
-            self._records.clear()
         proxy = self._choose(attempt, proxies)
         attempt.proxy = _escaped(proxy)
         try:
@@ -70,7 +79,7 @@ class Proxies:
             if at_fault:
                 self._rest(proxy, attempt.sent, str(failure))
                 if may_repeat(attempt) or not failure.sent:
-                    raise Again from None
+                    raise Reschedule from None
             raise
         self._records[proxy] = _Record(worked=True)
         return response
@@ -95,8 +104,10 @@ class Proxies:
         return variables.get(target.protocol.removesuffix(":")) or variables.get("all")
 
     def _is_odd_one(self, attempt: Attempt, proxy: str, proxies: Sequence[str]) -> bool:
-        """A timeout or a dropped connection may be the site's doing. It is taken for the proxy's
-        if that has not worked since its last one, and another proxy is not in doubt."""
+        """Whether a timeout or a dropped connection is the proxy's fault rather than the site's.
+
+        It is if the proxy has not worked since its last one, and another proxy is not in doubt.
+        """
         record = self._records[proxy]
         if record.worked and (attempt.request.session or not record.doubted):
             return False
@@ -111,7 +122,7 @@ class Proxies:
         if awake := [proxy for proxy in proxies if records[proxy].rests_until <= now]:
             return awake[next(self._turn) % len(awake)]
         if alive:
-            raise Again(min(records[proxy].rests_until for proxy in proxies) - now)
+            raise Reschedule(min(records[proxy].rests_until for proxy in proxies) - now)
         raise Failure("no proxy works", f"{_shown(proxies[0])}: {records[proxies[0]].cause}")
 
     def _rest(self, proxy: str, sent: float, cause: str) -> None:
@@ -130,12 +141,13 @@ def _draw(proxy: str, session: str) -> bytes:
 
 
 def _refuses_password(response: Response) -> bool:
-    """tinyproxy says so with a 401 of its own, where the standard has 407."""
-    return response.status == 401 and response.headers.get("server", "").startswith("tinyproxy")
+    """Whether this is tinyproxy's refusal, which is a 401 where the standard has 407."""
+    is_unauthorized = outcomes.of_response(response) is outcomes.UNAUTHORIZED
+    return is_unauthorized and response.headers.get("server", "").startswith("tinyproxy")
 
 
 def _escaped(proxy: str) -> str:
-    """People paste passwords as they are, with any "@", "/" or "#" in them."""
+    """The URL with its login escaped. People paste passwords with "@", "/" or "#" in them."""
     scheme, _, rest = proxy.partition("://")
     login, at, address = rest.rpartition("@")
     parts = (quote(unquote(part), safe="") for part in login.split(":", 1))

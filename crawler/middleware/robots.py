@@ -3,93 +3,106 @@
 import asyncio
 import logging
 import math
-import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from cachetools import LRUCache
 from isal import isal_zlib
 from protego import Protego
 
-from crawler.errors import Failure, HttpError, NetworkError, Skipped
+from crawler import outcomes
+from crawler.errors import BadRedirect, Failure, HttpError, NetworkError, Skipped
+from crawler.frontier import Attempt, Reschedule, purposes
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Fetch, Next, Spawn
-from crawler.scheduler import FOR_THE_SPIDER, Again, Attempt, Purpose
 
 logger = logging.getLogger("crawler")
 
 FORBIDDEN = "forbidden by robots.txt (the setting is `robots`)"
 LONGEST_FILE = 512 * 1024  # what follows is ignored, as the standard allows
-_KEEP, _KEEP_FAILURE = 24 * 3600, 60
+_KEEP, _KEEP_FAILURE = 24 * 3600, 60  # seconds
 _MOST_ORIGINS, _MOST_BYTES = 8192, 2_000_000
 
 
 @dataclass(slots=True)
 class _Rules:
-    expires: float
     packed: bytes = b""  # the file, compressed; empty if there is none
     delay: float = 0
     failure: Failure | None = None
     proxy: str | None = None  # through which the failure came
+    # Counted from their first use, or a longer pause of the domain would outlast them each time.
+    expires: float = math.inf
     warned: bool = False
+
+
+class _Parsed(NamedTuple):
+    parser: Protego
+    size: int
 
 
 class Robots:
     def __init__(self, fetch: Fetch, spawn: Spawn) -> None:
         self._fetch, self._spawn = fetch, spawn
-        self._rules: dict[str, _Rules] = {}  # the one used longest ago comes first
-        self._parsers: dict[bytes, tuple[Protego, int]] = {}  # likewise; these are far larger
-        self._parsed_bytes = 0
+        self._rules: LRUCache[str, _Rules] = LRUCache(_MOST_ORIGINS)
+        self._parsed: LRUCache[bytes, _Parsed] = LRUCache(_MOST_BYTES, lambda parsed: parsed.size)
         self._reading: dict[str, asyncio.Task[None]] = {}
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
-        if attempt.domain.rule.robots and attempt.ticket.purpose in FOR_THE_SPIDER:
-            await self._check(attempt)
+        if attempt.domain.rule.robots and attempt.entry.purpose.for_spider:
+            await self._check(attempt, self._rules_for(attempt))
         return await call_next(attempt)
 
-    async def _check(self, attempt: Attempt) -> None:
-        request, domain = attempt.request, attempt.domain
-        origin = urls.origin(request.url)
+    def _rules_for(self, attempt: Attempt) -> _Rules:
+        """The origin's rules. If they must be read first, the request is put back until then."""
+        origin = urls.origin(attempt.request.url)
         rules = self._rules.get(origin)
         if (
             not rules
             or rules.expires < attempt.sent
-            or (rules.failure and rules.proxy != request.proxy)
+            or (rules.failure and rules.proxy != attempt.request.proxy)
         ):
             if origin not in self._reading:
                 self._reading[origin] = self._spawn(self._read(origin, attempt))
-            raise Again(until=self._reading[origin])
-        self._rules[origin] = self._rules.pop(origin)
-        if rules.failure:
-            kind = Skipped if isinstance(rules.failure, Skipped) else Failure
-            raise kind(rules.failure.cause, rules.failure.detail)
+            raise Reschedule(until=self._reading[origin])
+        if rules.expires == math.inf:
+            rules.expires = attempt.sent + (_KEEP_FAILURE if rules.failure else _KEEP)
+        return rules
+
+    async def _check(self, attempt: Attempt, rules: _Rules) -> None:
+        request, domain = attempt.request, attempt.domain
+        if failure := rules.failure:
+            if isinstance(failure, Skipped):
+                raise Skipped(failure.cause, failure.detail)
+            raise Failure(f"{failure.cause} (asking for robots.txt)", failure.detail)
         domain.obey_crawl_delay(rules.delay)
-        parser = rules.packed and await self._parser(rules.packed)
+        if not rules.packed:
+            return
         url = request.url.partition("#")[0]  # with a fragment, protego takes its slow way
-        if parser and not parser.can_fetch(url, domain.rule.user_agent):
-            if attempt.ticket.depth == 0 and not rules.warned:
+        if not (await self._parser(rules.packed)).can_fetch(url, domain.rule.user_agent):
+            if attempt.entry.depth == 0 and not rules.warned:
                 rules.warned = True
                 logger.warning(
                     "robots.txt forbids %s, so it is not fetched. If you have permission, set "
                     'robots = false under [domains."%s"].',
-                    *(urls.without_password(request.url), domain.name),
+                    urls.without_password(request.url),
+                    domain.name,
                 )
             raise Skipped(FORBIDDEN)
 
     async def _read(self, origin: str, attempt: Attempt) -> None:
         request = Request(f"{origin}/robots.txt", proxy=attempt.request.proxy, render=False)
         try:
-            response = await self._fetch(request, Purpose.ROBOTS)
+            response = await self._fetch(request, purposes.ROBOTS)
             rules = await self._rules_in(response.body, attempt.domain.rule.user_agent)
         except Failure as failure:
-            rules = _after(failure, request)
+            rules = _rules_after(failure, request)
         finally:
             del self._reading[origin]
         if rules.delay > 10:
             logger.warning("%s asks for %g s between requests (Crawl-delay).", origin, rules.delay)
         attempt.domain.obey_crawl_delay(rules.delay)
-        if len(self._rules) >= _MOST_ORIGINS:
-            del self._rules[next(iter(self._rules))]
         self._rules[origin] = rules
 
     async def _rules_in(self, body: bytes, agent: str) -> _Rules:
@@ -97,34 +110,29 @@ class Robots:
             body = body[:LONGEST_FILE].rpartition(b"\n")[0]
         packed = isal_zlib.compress(body)
         delay = (await self._parser(packed)).crawl_delay(agent) or 0
-        return _Rules(time.monotonic() + _KEEP, packed, delay if 0 < delay < math.inf else 0)
+        return _Rules(packed, delay if 0 < delay < math.inf else 0)
 
     async def _parser(self, packed: bytes) -> Protego:
-        """With many large files, one is parsed again; it is never fetched again."""
-        parsers = self._parsers
-        if packed not in parsers:
+        """The parsed file. With many large ones it is parsed again, but never fetched again."""
+        if (parsed := self._parsed.get(packed)) is None:
             text = isal_zlib.decompress(packed).decode("utf-8-sig", "replace")
-            parser = await asyncio.to_thread(Protego.parse, text)
-            if packed not in parsers:
-                self._parsed_bytes += len(text)
-                while parsers and (
-                    self._parsed_bytes > _MOST_BYTES or len(parsers) > _MOST_ORIGINS
-                ):
-                    self._parsed_bytes -= parsers.pop(next(iter(parsers)))[1]
-                parsers[packed] = parser, len(text)
-        entry = parsers[packed] = parsers.pop(packed)
-        return entry[0]
+            size = min(max(len(text), _MOST_BYTES // _MOST_ORIGINS), _MOST_BYTES)
+            parsed = _Parsed(await asyncio.to_thread(Protego.parse, text), size)
+            self._parsed[packed] = parsed
+        return parsed.parser
 
 
-def _after(failure: Failure, request: Request) -> _Rules:
-    """A file that is not there allows everything. One that cannot be reached allows nothing."""
+def _rules_after(failure: Failure, request: Request) -> _Rules:
+    """Rules that allow everything if the file is not there, and nothing if it cannot be reached.
+
+    Redirects that lead nowhere count as a missing file.
+    """
     if isinstance(failure, HttpError):
-        missing = failure.response.status < 500 and failure.response.status not in (408, 429)
-    else:  # redirects that lead nowhere count as a missing file
-        missing = failure.request.url != request.url or "redirect" in failure.cause
-        missing = missing and not isinstance(failure, NetworkError)
-    if missing:
-        return _Rules(time.monotonic() + _KEEP)
-    cause = failure.cause + " (asking for robots.txt)" * (not isinstance(failure, Skipped))
-    kept = (Skipped if isinstance(failure, Skipped) else Failure)(cause, failure.detail)
-    return _Rules(time.monotonic() + _KEEP_FAILURE, failure=kept, proxy=request.proxy)
+        is_missing = not outcomes.of_error(failure).retried
+    else:
+        was_redirected = isinstance(failure, BadRedirect) or failure.request.url != request.url
+        is_missing = was_redirected and not isinstance(failure, NetworkError)
+    if is_missing:
+        return _Rules()
+    kind = Skipped if isinstance(failure, Skipped) else Failure  # a copy, which holds no response
+    return _Rules(failure=kind(failure.cause, failure.detail), proxy=request.proxy)

@@ -1,44 +1,49 @@
-"""Users' own middleware, which deals in requests and never sees a ticket."""
+"""Runs a user's own middleware, which deals in requests and responses alone."""
 
-import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from crawler import usercode
-from crawler.errors import CannotContinue, CloseSpider, Failure, Retry
-from crawler.http.request import Request, current_fetch
+from crawler.errors import CannotContinue, CloseSpider, Failure, InternalError, Retry
+from crawler.frontier import Attempt, Reschedule
+from crawler.http.request import Request, current_fetch, normalize
 from crawler.http.response import Response
-from crawler.limits.limiter import Signal
-from crawler.middleware import Fetch, Next
-from crawler.scheduler import Again, Attempt, Purpose, Scheduler
+from crawler.middleware import Next
+from crawler.middleware.slots import Slots
 
-Own = Callable[[Request, Callable[[Request], Awaitable[Response]]], Awaitable[Response]]
+CustomMiddleware = Callable[
+    [Request, Callable[[Request], Awaitable[Response]]], Awaitable[Response]
+]
+
+_PASSED_ON = (Reschedule, Failure, Retry, CloseSpider, CannotContinue)
 
 
 class UsersMiddleware:
-    def __init__(self, own: Own, scheduler: Scheduler, fetch: Fetch) -> None:
-        self._own, self._scheduler, self._fetch = own, scheduler, fetch
+    def __init__(self, custom: CustomMiddleware, slots: Slots) -> None:
+        self._custom, self._slots = custom, slots
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
         original = attempt.request
 
         async def send(request: Request) -> Response:
-            attempt.request = request
-            return await call_next(attempt)
+            attempt.request = normalize(request)  # so that a slip in it is raised as the user's
+            try:
+                return await call_next(attempt)
+            except _PASSED_ON:
+                raise
+            except Exception as error:
+                raise InternalError(error) from error
 
-        async def fetch(request: Request) -> Response:
-            # The request that it awaits may need this very slot.
-            self._scheduler.release(attempt, time.monotonic(), Signal.UNSENT)
-            return await self._fetch(request, Purpose.MIDDLEWARE)
-
-        token = current_fetch.set(fetch)
+        token = current_fetch.set(partial(self._slots.fetch, attempt))
         try:
             # A copy, so that what it adds (a signature, a token) is not stored with a redirect.
-            response = await self._own(original.replace(), send)
+            response = await self._custom(original.replace(), send)
             if not isinstance(response, Response):
                 raise TypeError(f"A middleware must return a Response, not {response!r:.50}.")
-        except (Again, Failure, Retry, CloseSpider, CannotContinue):
+        except _PASSED_ON:
             raise
-        except Exception as error:
+        except BaseException as error:
+            usercode.raise_if_interrupted(error)
             raise usercode.failure_from(error) from error
         finally:
             current_fetch.reset(token)

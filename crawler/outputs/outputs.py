@@ -117,7 +117,7 @@ def _explained(output: Output, refusal: type[Exception] = CannotContinue) -> Ite
         raise refusal(str(error)) from error
     except BrokenPipeError as error:
         raise CannotContinue(f"The program that reads {name} has closed it.") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         # Libraries wrap a full disk in their own exceptions, and a user's format may raise any.
         why = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         raise CannotContinue(

@@ -55,7 +55,7 @@ class FilesPipeline:
     def _once(
         self, request: Request, fetch: Callable[[Request], Awaitable[Response]]
     ) -> Awaitable[SavedFile]:
-        """Many items name the same file at the same time."""
+        """Fetch a file once, however many items name it at the same time."""
         url = request.url
         if url not in self._fetching:
             self._fetching[url] = asyncio.ensure_future(self._get(request, fetch))

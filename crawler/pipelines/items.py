@@ -1,8 +1,9 @@
-"""An item's way into the item log, where it is one JSON object."""
+"""Copies, validates, measures and encodes items. In the item log each is one JSON object."""
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
 from crawler.errors import Failure
+from crawler.spiders.results import is_item
+
+LARGEST_ITEM = 250_000_000  # bytes of JSON; PostgreSQL takes no larger value
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,37 @@ def fields_of(item: Any) -> Mapping[str, Any]:
 
 
 def snapshot(item: Any) -> Any:
-    """Callbacks often change an item after yielding it, and yield it again."""
+    """A deep copy, since callbacks often change an item after yielding it, and yield it again."""
     try:
         return copy.deepcopy(dict(item) if isinstance(item, Mapping) else item)
     except Exception:  # it holds something for a pipeline to deal with, such as a selector
         return dict(item) if isinstance(item, Mapping) else copy.copy(item)
+
+
+def size_of(value: Any) -> int:
+    """About how many bytes a value holds. It runs no user code, and reads no iterator."""
+    if isinstance(value, str):
+        return len(value)
+    size, pending, seen = 0, [value], set()
+    while pending:
+        part = pending.pop()
+        size += 8
+        if isinstance(part, str | bytes | bytearray):
+            size += len(part)
+        elif part is not None and not isinstance(part, int | float) and id(part) not in seen:
+            seen.add(id(part))
+            pending += _parts(part)
+    return size
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return value
+    if is_item(value) and not isinstance(value, Mapping):
+        return fields_of(value).values()
+    return ()
 
 
 def validate(item: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
@@ -62,25 +92,27 @@ def validate(item: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
 
 def encode(item: Any) -> str:
     try:
-        text = _to_json(item)
+        data = _to_json(item)
     except (PydanticSerializationError, ValueError) as error:
         field = next(
             (name for name, value in fields_of(item).items() if not _is_writable(value)), ""
         )
         raise Failure(f"item cannot be written: field {field!r:.60}", str(error)) from None
-    if not text.startswith("{"):
+    if not data.startswith(b"{"):
         raise Failure("item cannot be written: it is not a JSON object")
-    return text
+    if len(data) > LARGEST_ITEM:
+        raise Failure(f"item cannot be written: it is over {LARGEST_ITEM // 10**6} MB")
+    return data.decode()
 
 
-def _to_json(value: Any) -> str:
-    return to_json(value, bytes_mode="base64", inf_nan_mode="null", fallback=_mapping).decode()
+def _to_json(value: Any) -> bytes:
+    return to_json(value, bytes_mode="base64", inf_nan_mode="null", fallback=_mapping)
 
 
 def _mapping(value: Any) -> dict[Any, Any]:
     if isinstance(value, Mapping):
         return dict(value)
-    hint = " Call .get() or .text() on it." * (type(value).__name__ == "Selector")
+    hint = " Call .get() or .text() on it." if type(value).__name__ == "Selector" else ""
     raise ValueError(f"A {type(value).__name__} has no JSON form.{hint}")
 
 

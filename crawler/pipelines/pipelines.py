@@ -11,18 +11,18 @@ from crawler.pipelines import items
 from crawler.pipelines.items import Rejected
 from crawler.spiders.base import Spider
 from crawler.spiders.results import is_item
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
 
 
 class Pipelines:
-    """Plain methods all run in one thread, so a connection made in `open_spider` stays usable."""
+    """A spider's pipelines. Plain methods share a thread, so a connection stays usable in all."""
 
     def __init__(self, spider: Spider, pipelines: Sequence[Any], has_files: bool) -> None:
-        self._spider, self._pipelines = spider, pipelines
+        self._spider, self.instances = spider, pipelines
         self._opened: list[Any] = []
-        self._thread: Pool | None = Pool(1, "pipelines") if pipelines else None
+        self._thread: ThreadPool | None = ThreadPool(1, "pipelines") if pipelines else None
         self.is_empty = not pipelines and not has_files
         self.closing: CloseSpider | None = None
         for pipeline in pipelines:
@@ -31,10 +31,11 @@ class Pipelines:
         self._steps = [(type(p).__name__, self._method(p, "process_item", 1)) for p in pipelines]
 
     async def open(self) -> None:
-        for pipeline in self._pipelines:
+        for pipeline in self.instances:
             try:
                 await self._call(pipeline, "open_spider")
-            except Exception as error:
+            except BaseException as error:
+                usercode.raise_if_interrupted(error)
                 name = type(pipeline).__name__
                 raise UsageError(f"{name} could not open. {usercode.one_line(error)}") from error
             self._opened.append(pipeline)
@@ -44,7 +45,8 @@ class Pipelines:
         while self._opened:
             try:
                 await self._call(self._opened.pop(0), "close_spider")
-            except Exception as error:
+            except BaseException as error:
+                usercode.raise_if_interrupted(error)
                 failures.append(usercode.failure_from(error))
         if self._thread:
             self._thread.close()
@@ -61,7 +63,8 @@ class Pipelines:
                 checked = items.validate(item, model)
                 item = checked if self.is_empty else checked.model_dump()
             return items.encode(item) if self.is_empty else items.snapshot(item)
-        except Exception as error:
+        except BaseException as error:
+            usercode.raise_if_interrupted(error)
             return Rejected.of(item, usercode.failure_from(error))
 
     async def process(self, batch: list[Any], files: Stage | None) -> list[str | Rejected]:
@@ -79,17 +82,19 @@ class Pipelines:
         for item in batch:
             try:
                 results.append(item if isinstance(item, Rejected) else _checked(name, step(item)))
-            except Exception as error:
+            except BaseException as error:
+                usercode.raise_if_interrupted(error)
                 results.append(self._rejection(name, item, error))
         return results
 
     async def _apply_async(self, name: str, step: Callable[[Any], Any], item: Any) -> Any:
         try:
             return item if isinstance(item, Rejected) else _checked(name, await step(item))
-        except Exception as error:
+        except BaseException as error:
+            usercode.raise_if_interrupted(error)
             return self._rejection(name, item, error)
 
-    def _rejection(self, name: str, item: Any, error: Exception) -> Rejected:
+    def _rejection(self, name: str, item: Any, error: BaseException) -> Rejected:
         if isinstance(error, CloseSpider):
             self.closing = error
         if isinstance(error, DropItem | CloseSpider):
@@ -102,7 +107,7 @@ class Pipelines:
             await (method() if inspect.iscoroutinefunction(method) else self._thread.run(method))
 
     def _method(self, pipeline: Any, name: str, arguments: int) -> Callable[..., Any]:
-        """Scrapy's pipelines take the spider as one more argument."""
+        """The method, bound to the spider if it takes that as one more argument, as in Scrapy."""
         method: Callable[..., Any] = getattr(pipeline, name)
         extra = list(inspect.signature(method).parameters.values())[arguments:]
         if extra and extra[0].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD:

@@ -8,8 +8,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from crawler.events import DomainRow
 from crawler.reporting import text
-from crawler.reporting.progress import DomainRow, Progress
+from crawler.reporting.progress import Progress
 
 _MOST_DOMAINS = 8
 _WIDEST = 88

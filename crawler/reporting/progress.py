@@ -5,19 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crawler.events import DomainRow, Sampled
 from crawler.store.batch import Totals
 
 _MOST_SAMPLES = 600
 _RECENT = 10  # samples over which speed is judged
-
-
-class DomainRow(NamedTuple):
-    name: str
-    open: int
-    limit: float
-    latency: float
-    errors: int
-    held_by: str
 
 
 class Sample(NamedTuple):
@@ -49,13 +41,16 @@ class Progress:
 
 @dataclass
 class Timeline:
-    """However long the crawl, it keeps a bounded number of evenly spaced samples."""
+    """Evenly spaced samples of a crawl, no more than a fixed number however long it runs."""
 
     samples: list[Sample] = field(default_factory=list)
     _recent: deque[Sample] = field(default_factory=lambda: deque(maxlen=_RECENT))
     _step: float = 0.0
 
-    def add(self, seconds: float, totals: Totals, open: int, domains: list[DomainRow]) -> Progress:
+    def add(self, seconds: float, event: Sampled) -> Progress:
+        """Add a sample, and return the progress at that moment."""
+        totals, open, rows, behind = event
+        domains = [row._replace(held_by=behind or row.held_by) for row in merged(rows)]
         sample = Sample(
             seconds, totals.done + totals.lost, totals.items, totals.lost, totals.open, open
         )

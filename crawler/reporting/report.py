@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from crawler.reporting.progress import Sample
+from crawler.reporting.tallies import FILES_SAVED
 from crawler.settings import Settings
 from crawler.store import metadata, queries
 from crawler.store.states import RequestState
@@ -87,7 +88,7 @@ def _faults(report: Report, settings: Settings, closing: metadata.Closing | None
     faults = []
     if report.lost > settings.tolerate * (report.done + report.lost):
         faults.append(f"{report.lost:,} of {report.done + report.lost:,} requests lost")
-    results = report.items + report.tallies.get("files saved", 0)
+    results = report.items + report.tallies.get(FILES_SAVED, 0)
     if results < settings.min_items and not (closing and closing.reason == metadata.LIMIT_REACHED):
         faults.append(
             f"{results:,} item{'s' * (results != 1)}, and `min_items` is {settings.min_items:,}"

@@ -12,7 +12,7 @@ from crawler import usercode
 from crawler.errors import Failure
 from crawler.pipelines import Pipelines
 from crawler.spiders.base import Spider
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 logger = logging.getLogger("crawler")
 
@@ -20,7 +20,7 @@ logger = logging.getLogger("crawler")
 async def close_users_code(
     spider: Spider, pipelines: Pipelines, reason: str | None, seconds: float | None = None
 ) -> list[str]:
-    """Returns the faults. Without a reason the crawl never began, and closed() is not called."""
+    """Close both, and return the faults. Without a reason nothing began: closed() is left out."""
     failures: list[Failure] = []
     try:
         async with asyncio.timeout(seconds):
@@ -28,7 +28,8 @@ async def close_users_code(
             if reason and (closed := getattr(spider, "closed", None)):
                 try:
                     await _call(closed, reason)
-                except Exception as error:
+                except BaseException as error:
+                    usercode.raise_if_interrupted(error)
                     failures.append(usercode.failure_from(error))
     except TimeoutError:
         logger.warning("The pipelines or closed() did not finish in time.")
@@ -41,5 +42,5 @@ async def _call(function: Callable[..., Any], *arguments: Any) -> None:
     if inspect.iscoroutinefunction(function):
         await function(*arguments)
     else:
-        with contextlib.closing(Pool(1, "closing")) as thread:
+        with contextlib.closing(ThreadPool(1, "closing")) as thread:
             await thread.run(partial(function, *arguments))

@@ -1,5 +1,7 @@
-"""Pages are freed without the garbage collector's help, yet their many short-lived objects would
-set it off all the time. So it runs less often while any crawl does."""
+"""Makes the garbage collector run less often during a crawl.
+
+Pages are freed without its help, yet their many short-lived objects would set it off all the time.
+"""
 
 import gc
 import threading

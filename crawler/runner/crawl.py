@@ -1,226 +1,193 @@
-"""The steps of one run of a job. The job is marked finished only after its outputs are closed."""
+"""The steps of a command's own run. The job is finished only after its outputs are closed."""
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import time
 from collections.abc import Callable
 
+from crawler.engine.assembly import EngineOptions
 from crawler.engine.engine import GRACE
 from crawler.engine.tasks import Tasks
-from crawler.errors import CannotContinue, InternalError, UsageError
+from crawler.errors import CannotContinue, UsageError
+from crawler.events import Committed, Events, Sampled
 from crawler.jobs import Job
 from crawler.outputs import Outputs, Target
 from crawler.pipelines import Pipelines
-from crawler.reporting.progress import Progress, Timeline, merged
+from crawler.reporting.progress import Progress, Timeline
 from crawler.reporting.report import Report, read_report
 from crawler.runner import writing
-from crawler.runner.closing import close_users_code
-from crawler.runner.collector import fewer_collections
-from crawler.runner.engines import Engines
-from crawler.runner.preparation import Prepared
+from crawler.runner.run import Run
+from crawler.runner.setup import CrawlSetup
 from crawler.runner.workers import Workers
-from crawler.store import metadata
+from crawler.store import metadata, tokens
 from crawler.store.closing import conclude
-from crawler.store.thread import StoreThread
 
 logger = logging.getLogger("crawler")
 
-_MOST_UNWRITTEN = 20_000  # items in the log that an output has yet to take
-_SAMPLE_INTERVAL = 0.5
+MOST_UNWRITTEN = 20_000  # items in the log that an output has yet to take
 _WORKERS_GRACE = 2 * GRACE + 1  # for their open requests, and then for their pipelines
 
 
-class Crawl:
-    """Make it and call `close` on the event loop that runs it."""
-
-    def __init__(self, prepared: Prepared, job: Job) -> None:
-        self.prepared, self.plan, self.job = prepared, prepared.plan, job
+class Crawl(Run):
+    def __init__(self, setup: CrawlSetup, job: Job) -> None:
+        super().__init__(setup.options, setup.components, job)
         self.on_progress: Callable[[Progress], None] = lambda _: None
         self.is_reader_behind: Callable[[int], bool] = lambda logged: False
-        self._thread = StoreThread()
-        self._in_store = self._thread.insist
-        self.log = writing.StoredLog(job.store, self._thread, self.plan.remote)
+        self.log = writing.StoredLog(job.store, self._thread, self.options.remote)
+        self._setup = setup
         self._began, self._timeline = time.monotonic(), Timeline()
-        self._engines = Engines(prepared, job.store, self._thread, self._are_outputs_behind)
-        self._workers = Workers(job, self._thread, self.plan.started_workers)
+        self._workers = Workers(job, self._thread, self.options.started_workers)
         self._outputs: Outputs | None = None
-        self._reason = ""
-
-    @property
-    def is_crawling(self) -> bool:
-        return self._engines.current is not None
+        self._logged = 0  # items in the log
 
     def stop(self, reason: str, at_once: bool = False) -> None:
-        self._reason = self._reason or reason
-        self.job.store.database.stop_waiting()
+        super().stop(reason, at_once)
         self._workers.stop(_WORKERS_GRACE)
-        self._engines.stop(0 if at_once else GRACE)
 
     async def run(self) -> Report:
-        plan, prepared = self.plan, self.prepared
+        options, setup, job = self.options, self._setup, self.job
         try:
-            await self._in_store(prepared.take_up, self.job)
-            if await self._in_store(self.job.store.get, metadata.FINISHED):
-                if not plan.parent:
-                    rest = "nothing can be tried again" if plan.retry else "--fresh starts another"
-                    logger.info("The job %s is finished; %s.", self.job.name, rest)
+            await self._in_store(self._components.restore, job)
+            await self._in_store(setup.reopen, job)
+            if await self._in_store(job.store.get, metadata.FINISHED):
+                rest = "nothing can be tried again" if options.retry else "--fresh starts another"
+                logger.info("The job %s is finished; %s.", job.name, rest)
                 return await self._report(over=True)
-            targets = [] if plan.parent else await self._in_store(prepared.targets, self.job)
+            targets = await self._in_store(setup.targets, job)
             pipelines = await self._open(targets)
         except UsageError:
-            if self.job.is_new:
-                await self._in_store(self.job.discard)
+            if job.is_new:
+                await self._in_store(job.discard)
             raise
         ending = None
         try:
-            if not plan.parent:
-                await self._in_store(prepared.remember, self.job, targets)
-            with fewer_collections():
-                ending = await self._crawl(pipelines)
-        except CannotContinue as problem:
-            self._fail(problem)
+            await self._in_store(setup.remember, job, targets)
+            ending = await self._crawl_with_workers(pipelines)
         except Exception as error:
-            self._fail(InternalError(error))
+            self._fail(error)
         finally:
-            # After a signal, not even a stuck pipeline may keep the outputs from being closed.
-            seconds = GRACE if self._reason.startswith("SIG") else None
-            faults = await close_users_code(
-                prepared.spider, pipelines, ending or "shutdown", seconds
-            )
+            faults = await self._close_users_code(pipelines, ending)
             try:
-                await self._conclude(bool(ending), targets, faults)
-            except (CannotContinue, UsageError) as problem:
+                if ending:
+                    await self._finish_job(targets, faults)
+                elif self._outputs:
+                    await self._outputs.close(finished=False)
+            except Exception as error:
                 ending = None
-                self._fail(problem)
+                self._fail(error)
         report = await self._report(over=bool(ending))
-        if plan.remote:  # the store may name another machine's files
-            report.outputs = [each.path for each in targets if ending]
+        if options.remote:  # the store may name another machine's files
+            report.outputs = [each.path for each in targets] if ending else []
         return report
 
-    async def close(self) -> None:
-        await self._in_store(self.job.held.close)
-        self._thread.close()
-
     async def _open(self, targets: list[Target]) -> Pipelines:
-        plan, prepared = self.plan, self.prepared
-        pipelines = Pipelines(prepared.spider, prepared.pipelines, bool(plan.settings.files))
+        """Open the outputs and the pipelines. On a shared store the outputs wait for the end."""
+        if not self.options.remote:
+            self._outputs = await self._open_outputs(targets)
         try:
-            if not (plan.remote or plan.parent):
-                self._outputs = await self._open_outputs(targets)
-            await pipelines.open()
+            return await self._open_pipelines()
         except UsageError:
-            await close_users_code(prepared.spider, pipelines, None)
             if self._outputs:
                 await self._outputs.close(finished=False)
             raise
-        return pipelines
 
-    async def _crawl(self, pipelines: Pipelines) -> str | None:
-        """Returns why the job is over, or None if the crawl was stopped before that."""
-        beside, processes = self._tasks(), self._tasks()
-        if not self.plan.parent:
-            beside.spawn(self._sample())
-            if self._outputs:
-                beside.spawn(writing.follow(self._outputs))
-            if (max_time := self.plan.settings.max_time) is not None:
-                beside.spawn(self._stop_after(max_time))
-            for _ in range(self.plan.workers - 1):
-                processes.spawn(self._workers.keep_one())
-        over = False
+    def _engine_options(self, pipelines: Pipelines) -> EngineOptions:
+        return dataclasses.replace(
+            super()._engine_options(pipelines),
+            runs_start=True,
+            url_list=self._setup.url_list if self.options.urls else None,
+            outputs_behind=self._are_outputs_behind,
+            subscribe=self._subscribe,
+        )
+
+    async def _crawl_with_workers(self, pipelines: Pipelines) -> str | None:
+        """Crawl, with the outputs following and any worker processes beside this one."""
+        background, processes = self._tasks(), self._tasks()
+        if self._outputs:
+            background.spawn(writing.follow(self._outputs))
+        if (max_time := self.options.settings.max_time) is not None:
+            background.spawn(self._stop_after(max_time))
+        for _ in range(self.options.workers - 1):
+            processes.spawn(self._workers.keep_one())
+        ending = None
         try:
-            over = await self._engines.run(pipelines)
+            ending = await self._crawl(self._engine_options(pipelines), tokens.first())
         finally:
-            if over:
+            if ending:
                 self._workers.let_end()
             else:
                 self._workers.stop(_WORKERS_GRACE)
-            await beside.cancel()
+            await background.cancel()
             await processes.wait(None)
-        beside.raise_error()
+        background.raise_error()
         processes.raise_error()
-        if not over:
-            return None
-        closing = await self._in_store(self.job.store.get, metadata.CLOSING)
-        return closing.reason if closing and closing.reason else "finished"
+        return ending
 
-    async def _conclude(self, over: bool, targets: list[Target], faults: list[str]) -> None:
-        plan, store = self.plan, self.job.store
-        if plan.parent:
-            await self._in_store(store.add_faults, faults)
-        elif not over:
-            if self._outputs:
-                await self._outputs.close(finished=False)
-        else:
-            async with contextlib.AsyncExitStack() as turn:
-                if plan.remote:
-                    await self._let_others_leave()
-                    await turn.enter_async_context(writing.in_turn(plan.settings.root))
-                outputs = self._outputs or await self._open_outputs(targets)
-                try:
-                    await self._in_store(conclude, store)
-                finally:
-                    unwritten = await outputs.close(finished=True)
-            faults += await self._in_store(writing.record_unwritten, store, unwritten)
-            await self._in_store(store.add_faults, faults)
-            await self._in_store(store.finish)
-            await self._in_store(plan.jobs.prune, plan.settings.keep_jobs - 1)
+    async def _before_rejoining(self) -> None:
+        await self._in_store(self._setup.check_start_can_rerun, self.job)
+
+    async def _finish_job(self, targets: list[Target], faults: list[str]) -> None:
+        options, store = self.options, self.job.store
+        async with contextlib.AsyncExitStack() as turn:
+            if options.remote:
+                await self._let_others_leave()
+                await turn.enter_async_context(writing.in_turn(options.settings.root))
+            outputs = self._outputs or await self._open_outputs(targets)
+            try:
+                await self._in_store(conclude, store)
+            finally:
+                unwritten = await outputs.close(finished=True)
+        faults += await self._in_store(writing.record_unwritten, store, unwritten)
+        await self._in_store(store.add_faults, faults)
+        await self._in_store(store.finish)
+        await self._in_store(options.jobs.prune, options.settings.keep_jobs - 1)
 
     async def _let_others_leave(self) -> None:
-        """Workers on other machines have a last commit to make, unless they are dead."""
+        """Wait a moment for the last commits of workers on other machines."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(GRACE):
                 while await self._in_store(self.job.store.live_workers, GRACE):
                     await asyncio.sleep(0.05)
 
     async def _open_outputs(self, targets: list[Target]) -> Outputs:
-        outputs = Outputs(targets, self.log, self.prepared.formats)
+        outputs = Outputs(targets, self.log, self._components.formats)
         await outputs.open()
         return outputs
 
     async def _report(self, over: bool) -> Report:
-        plan = self.plan
-        report = Report(plan.name, self.job.name, over)
-        if not plan.parent:
-            with contextlib.suppress(CannotContinue):  # the reason is known already
-                report = await self._in_store(
-                    read_report, self.job.store, plan.name, self.job.name, plan.settings
-                )
+        options, job = self.options, self.job
+        report = Report(options.name, job.name, over)
+        with contextlib.suppress(CannotContinue):  # the reason is known already
+            report = await self._in_store(
+                read_report, job.store, options.name, job.name, options.settings
+            )
         report.seconds, report.timeline = time.monotonic() - self._began, self._timeline.samples
         report.finished &= over  # another machine's success says nothing of our outputs
         if not report.finished:
             report.reason = self._reason
         return report
 
-    async def _sample(self) -> None:
-        while True:
-            await asyncio.sleep(_SAMPLE_INTERVAL)
-            if engine := self._engines.current:
-                courier, behind = engine.courier, engine.behind()
-                rows = merged([*courier.domain_rows(), *courier.others])
-                rows = [row._replace(held_by=behind or row.held_by) for row in rows]
-                open = engine.scheduler.open + sum(row.open for row in courier.others)
-                seconds = time.monotonic() - self._began
-                self.on_progress(self._timeline.add(seconds, courier.totals, open, rows))
+    def _subscribe(self, events: Events) -> None:
+        events.subscribe(Committed, self._committed)
+        events.subscribe(Sampled, self._sampled)
+
+    def _committed(self, event: Committed) -> None:
+        self._logged = event.totals.items
+
+    def _sampled(self, event: Sampled) -> None:
+        self.on_progress(self._timeline.add(time.monotonic() - self._began, event))
+
+    def _are_outputs_behind(self) -> bool:
+        unwritten = self._logged - self._outputs.position if self._outputs else 0
+        return unwritten > MOST_UNWRITTEN or self.is_reader_behind(self._logged)
 
     async def _stop_after(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
         self.stop("max_time")
 
-    def _are_outputs_behind(self) -> bool:
-        engine = self._engines.current
-        logged = engine.courier.totals.items if engine else 0
-        unwritten = logged - self._outputs.position if self._outputs else 0
-        return unwritten > _MOST_UNWRITTEN or self.is_reader_behind(logged)
-
     def _tasks(self) -> Tasks:
-        """An error in one of these stops the crawl."""
+        """A set of tasks in which an error stops the crawl."""
         tasks: Tasks = Tasks(lambda: self.stop(str(tasks.error)) if tasks.error else None)
         return tasks
-
-    def _fail(self, problem: Exception) -> None:
-        message = self.plan.settings.redact(str(problem))
-        trace = problem.__cause__ if isinstance(problem, InternalError) else None
-        logger.error("%s", message, exc_info=trace)
-        if not self._reason.startswith("SIG"):
-            self._reason = message

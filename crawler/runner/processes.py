@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from typing import NamedTuple
 
 from crawler.errors import CannotContinue
 
@@ -17,7 +18,13 @@ Process = subprocess.Popen[bytes]
 _IS_WORKER = "_CRAWLER_WORKER"
 
 
+class Assignment(NamedTuple):
+    job: str
+    token: int  # the worker's first lease token
+
+
 def start_ahead(count: int) -> list[Process]:
+    """Start workers that wait for their assignment; none if this process is a worker itself."""
     return [] if _IS_WORKER in os.environ else [start() for _ in range(count)]
 
 
@@ -44,16 +51,16 @@ def assign(process: Process, job: str, token: int) -> None:
         os.write(process.stdin.fileno(), f"{job} {token}".encode())
 
 
-def assignment() -> tuple[str, int] | None:
-    """In a worker process: the job to join, and a token. It will not outlive its parent."""
+def assignment() -> Assignment | None:
+    """Wait for this worker's assignment, and exit when the parent does. None in the parent."""
     if not os.environ.pop(_IS_WORKER, None):
         return None
     pipe = os.dup(0)
 
     def listen() -> bytes:
-        """A short write to a pipe arrives whole. Its end comes however the parent has died."""
+        """Read one short write, which arrives whole. Exit when the parent's end closes."""
         return os.read(pipe, 4096) or os._exit(3)
 
     job, _, token = listen().decode().rpartition(" ")
     threading.Thread(target=listen, daemon=True).start()
-    return job, int(token)
+    return Assignment(job, int(token))

@@ -16,8 +16,8 @@ from crawler.errors import CannotContinue
 from crawler.reporting import text
 from crawler.reporting.report import Report
 from crawler.runner.crawl import Crawl
-from crawler.runner.plan import Plan
-from crawler.runner.preparation import Prepared
+from crawler.runner.options import RunOptions
+from crawler.runner.setup import CrawlSetup
 
 _MOST_UNREAD = 1000
 _POLL = 0.05
@@ -25,17 +25,17 @@ _CHECKPOINT = "reader"
 
 
 class ItemStream(AsyncIterator[dict[str, Any]]):
-    """The crawl begins with the first item that is asked for, and stops when this is dropped."""
+    """A crawl's items. It begins when the first is asked for, and stops when this is dropped."""
 
     def __init__(
-        self, planned: AbstractContextManager[Plan], on_end: Callable[[Report], object]
+        self, run_options: AbstractContextManager[RunOptions], on_end: Callable[[Report], object]
     ) -> None:
         self.report: Report | None = None  # once the items have run out
-        self._planned, self._on_end = planned, on_end
+        self._run_options, self._on_end = run_options, on_end
         self._feed: _Feed | None = None
 
     async def __anext__(self) -> dict[str, Any]:
-        feed = self._feed = self._feed or _Feed(self._planned)
+        feed = self._feed = self._feed or _Feed(self._run_options)
         try:
             item = await feed.take()
         except asyncio.CancelledError:
@@ -66,12 +66,12 @@ class _Feed:
 
     _running: set["_Feed"] = set()
 
-    def __init__(self, planned: AbstractContextManager[Plan]) -> None:
+    def __init__(self, run_options: AbstractContextManager[RunOptions]) -> None:
         self.is_left = False
         self._position = 0
         self._unread: deque[str] = deque()
         self._arrived, self._wanted = asyncio.Event(), asyncio.Event()
-        self.task = asyncio.create_task(self._run(planned))
+        self.task = asyncio.create_task(self._run(run_options))
         self.task.add_done_callback(self._ended)
         self._running.add(self)
 
@@ -86,7 +86,7 @@ class _Feed:
         return self._unread.popleft()
 
     def leave(self) -> None:
-        """The garbage collector may call this from any thread."""
+        """Stop following the crawl. The garbage collector may call this from any thread."""
         self.is_left = True
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self.task.get_loop().call_soon_threadsafe(self._wanted.set)
@@ -95,14 +95,14 @@ class _Feed:
         self._running.discard(self)
         self._arrived.set()
 
-    async def _run(self, planned: AbstractContextManager[Plan]) -> Report:
-        with planned as plan:
-            if plan.job:
+    async def _run(self, run_options: AbstractContextManager[RunOptions]) -> Report:
+        with run_options as options:
+            if options.job:
                 await self._wait_for_those_left()
-            prepared = Prepared(plan)
-            if (job := prepared.open_job()) is None:
-                return Report(plan.name, plan.job or "")
-            crawl = Crawl(prepared, job)
+            setup = CrawlSetup(options)
+            if (job := setup.open_job()) is None:
+                return Report(options.name, options.job or "")
+            crawl = Crawl(setup, job)
             crawl.is_reader_behind = lambda logged: logged - self._position > _MOST_UNREAD
             crawling = asyncio.create_task(crawl.run())
             try:
@@ -112,7 +112,7 @@ class _Feed:
             return crawling.result()
 
     async def _wait_for_those_left(self) -> None:
-        """A loop that has just been left may still hold this very job."""
+        """Wait for crawls whose readers have just left, since one may still hold this very job."""
         loop = asyncio.get_running_loop()
         for other in self._running - {self}:
             if other.is_left and other.task.get_loop() is loop and not self.is_left:
@@ -135,7 +135,7 @@ class _Feed:
                 await asyncio.wait([crawling], timeout=_POLL)
 
     async def _wind_up(self, crawl: Crawl, crawling: asyncio.Task[Report]) -> None:
-        """A loop that is ending cancels every task, and the job must be let go all the same."""
+        """Stop the crawl and let go of the job, even while an ending loop cancels every task."""
         crawl.stop("the reader left", at_once=True)
         while not crawling.done():
             with contextlib.suppress(asyncio.CancelledError):

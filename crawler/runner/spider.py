@@ -38,11 +38,11 @@ def create_spider(kind: type[Spider], settings: Settings, arguments: Mapping[str
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     spider = kind.__new__(kind)
     spider.settings, spider.cookies, spider.stats = settings, CookieJars(), Stats()
-    spider.state = copy.deepcopy(getattr(kind, "state", {}))
+    spider.state = {} if kind.state is Spider.state else copy.deepcopy(spider.state)
     vars(spider).update({k: v for k, v in values.items() if k not in parameters})
     try:
         kind.__init__(spider, **{k: v for k, v in values.items() if takes_any or k in parameters})
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"Cannot create {kind.__name__}. {usercode.one_line(error)}") from error
     _check(spider, kind)
     return spider

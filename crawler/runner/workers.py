@@ -13,7 +13,7 @@ from crawler.jobs import Job
 from crawler.runner import processes
 from crawler.store import tokens
 from crawler.store.thread import StoreThread
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 logger = logging.getLogger("crawler")
 
@@ -45,7 +45,7 @@ class Workers:
             logger.warning("A worker died (exit code %d)%s.", code, sequel)
 
     def let_end(self) -> None:
-        """The job is over. Each worker sees that for itself, and takes its time to close."""
+        """Replace no more workers. Each sees that the job is over, and takes its time to close."""
         self._ending = True
         self._send(signal.SIGCONT)
 
@@ -64,7 +64,7 @@ class Workers:
         processes.assign(process, self._job.name, token)
         assert process.stdin and process.stderr
         self._running.add(process)
-        with process.stdin, contextlib.closing(Pool(2, "worker")) as threads:
+        with process.stdin, contextlib.closing(ThreadPool(2, "worker")) as threads:
             try:
                 relaying = threads.run(partial(_relay, process.stderr))
                 code = await threads.run(process.wait)
@@ -76,7 +76,7 @@ class Workers:
 
 
 def _relay(stream: IO[bytes]) -> None:
-    """Through our log, which minds the live view and --logfile."""
+    """Pass a worker's lines to our log, which minds the live view and --logfile."""
     with stream:
         for line in stream:
             text = line.decode(errors="replace").rstrip()

@@ -17,7 +17,7 @@ from crawler.settings import Settings
 from crawler.store import metadata
 from crawler.store.batch import Reject
 from crawler.store.store import Store
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 _INTERVAL = 0.1
 
@@ -25,7 +25,9 @@ _INTERVAL = 0.1
 class StoredLog:
     """The item log as outputs see it. With `remember` off, it leaves no checkpoint in the job."""
 
-    def __init__(self, store: Store, thread: Pool, remote: bool = False, remember: bool = True):
+    def __init__(
+        self, store: Store, thread: ThreadPool, remote: bool = False, remember: bool = True
+    ):
         self._store, self._thread = store, thread
         self._host = socket.gethostname() if remote else None
         self._checkpoints: dict[str, Any] | None = None if remember else {}
@@ -73,7 +75,7 @@ async def follow(outputs: Outputs) -> None:
 
 @contextlib.asynccontextmanager
 async def in_turn(project: Path) -> AsyncIterator[None]:
-    """Commands that share a job and a folder may share outputs: the first writes them for all."""
+    """Lock the project. Of commands that share a job and outputs, the first writes them for all."""
     descriptor = os.open(project, os.O_RDONLY)
     try:
         while True:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from crawler.http.request import Request
 
@@ -47,8 +47,8 @@ class Spider:
     settings: Settings
     cookies: CookieJars
     stats: Stats
-    state: dict[str, Any]  # saved with the job, and restored after `__init__`
     resumed: bool = False  # known from `start()` on
+    _on_state_use: Callable[[], None] = staticmethod(lambda: None)
 
     if TYPE_CHECKING:
         parse: Callable[..., Any]
@@ -63,12 +63,23 @@ class Spider:
         vars(self).update(arguments)
 
     @property
+    def state(self) -> dict[str, Any]:
+        """A dict that is saved with the job, and restored after `__init__`."""
+        self._on_state_use()
+        return cast(dict[str, Any], vars(self)["state"])
+
+    @state.setter
+    def state(self, value: dict[str, Any]) -> None:
+        self._on_state_use()
+        vars(self)["state"] = value
+
+    @property
     def logger(self) -> logging.Logger:
         return logging.getLogger(f"crawler.spider.{self.name}")
 
     @property
     def default_callback(self) -> Callable[..., Any]:
-        """Where the answer to a request without a callback goes."""
+        """Where the response to a request without a callback goes."""
         return self.parse
 
     def log(self, message: object, level: int = logging.DEBUG) -> None:
@@ -77,3 +88,9 @@ class Spider:
     def start_requests(self) -> Iterable[Request | str]:
         """Requests, or URLs for `parse`. A URL that cannot be used is a loss of its own."""
         return self.start_urls
+
+
+def watch_state(spider: Spider, on_use: Callable[[], None]) -> Callable[[], dict[str, Any]]:
+    """Have `on_use` called at each use of `spider.state`. Returns a way to read it without that."""
+    spider._on_state_use = on_use
+    return lambda: vars(spider)["state"]

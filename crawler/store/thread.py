@@ -6,13 +6,13 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 from crawler.store.database import LeaseLost
-from crawler.threads import Pool
+from crawler.threads import ThreadPool
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class StoreThread(Pool):
+class StoreThread(ThreadPool):
     def __init__(self) -> None:
         super().__init__(1, "store")
 

@@ -24,9 +24,10 @@ LEASE_BYTES = 2_000_000  # of one domain's requests at a time
 class Worker:
     def __init__(self, store: Store, token: int, shared: bool, limit: int | None = None) -> None:
         self.store, self.token, self.lease = store, token, LEASE
+        self.shared = shared  # whether the job may have other workers
         self.stats: Counter[str] = Counter()  # the spider's, as far as they have been sent
         self._database = store.database
-        self._shared, self._log = shared, ItemLogWriter(store, limit)
+        self._log = ItemLogWriter(store, limit)
         self._tick = 0
 
     def join(self) -> dict[str, int]:
@@ -57,7 +58,7 @@ class Worker:
             closing = self._log.publish(batch.pages, batch.counts)
             self.store.count(batch.counts)
             shared: list[Row] = []
-            if self._shared:
+            if self.shared:
                 shared, self._tick = merge_shared(self.store, self.token, batch, self._tick)
             self.store.share(batch.shared, self.token)
             return CommitResult(
@@ -87,7 +88,7 @@ class Worker:
             self.token,
         ):
             raise LeaseLost("this worker was silent for so long that its requests went to others")
-        if not self._shared:
+        if not self.shared:
             return []
         others = self._database.select(
             "id; {now} - seen; status", "FROM workers WHERE id <> ?", self.token

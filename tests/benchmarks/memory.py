@@ -10,7 +10,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from crawler.jobs import Choice, jobs_of
+from crawler.jobs import JobOptions, jobs_of
 from tests.benchmarks.measure import CRAWLER, measure, print_header, print_row
 from tests.benchmarks.shop import shop
 
@@ -96,7 +96,7 @@ def run(case):
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)),
         )
         assert usage.code == 0, (folder / "log").read_text()[-2000:]
-        job = jobs_of(folder, "case", None).find(Choice())
+        job = jobs_of(folder, "case", None).find(JobOptions())
         with job.held:
             return usage, job.store.totals()
 

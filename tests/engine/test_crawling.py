@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import pytest
 
-from crawler import CloseSpider, Request, Spider, room
-from crawler.jobs import Choice, jobs_of
-from crawler.parsing import start
+from crawler import CloseSpider, Request, Spider, budget
+from crawler.jobs import JobOptions, jobs_of
+from crawler.scraper import start
 from tests.conftest import Follower
 from tests.site import Hangup, after, anchors, answer, moved, status
 
@@ -155,7 +155,7 @@ def test_downloading_waits_for_a_slow_callback(serve, crawl):
 
 
 def test_large_bodies_cannot_lock_out_an_awaited_request(serve, crawl, monkeypatch):
-    monkeypatch.setattr(room, "MOST_BYTES", 1000)
+    monkeypatch.setattr(budget, "MOST_BYTES", 1000)
 
     def in_pieces(visit):
         page = answer("x" * 3000)
@@ -221,7 +221,7 @@ def test_every_request_ends_in_exactly_one_named_state(serve, crawl, project, se
             assert not response.css("b")
 
     crawled = crawl(site.url, spider=Walker, job="x", retries=1)
-    job = jobs_of(project.root, "walker", None).find(Choice(id="x"))
+    job = jobs_of(project.root, "walker", None).find(JobOptions(id="x"))
     with job.held:
         rows = job.store.database.select(
             "url; state; cause", "FROM requests WHERE state NOT IN ('alias', 'started')"

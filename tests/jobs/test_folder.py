@@ -5,7 +5,7 @@ import time
 import pytest
 
 from crawler import UsageError
-from crawler.jobs import Choice
+from crawler.jobs import JobOptions
 from crawler.jobs.folder import JobFolder
 from crawler.jobs.job import STALE
 from crawler.store.metadata import Key
@@ -18,7 +18,7 @@ def jobs(tmp_path):
 
 def visit(jobs, finish=False, touched=None, **choice):
     """Open the job that the choice means, and say whether it was new."""
-    job = jobs.for_crawl(Choice(**choice))
+    job = jobs.for_crawl(JobOptions(**choice))
     with job.held:
         job.store.put(Key("finished"), finish)
         job.store.share({("job", "touched"): str(touched or time.time())})
@@ -67,7 +67,7 @@ def test_an_id_means_one_job_even_after_it_is_pruned(jobs):
     with pytest.raises(UsageError, match="other -a values"):
         visit(jobs, id="a/b", arguments={"page": "2"})
     jobs.prune(0)
-    assert jobs.for_crawl(Choice(id="a/b")) is None
+    assert jobs.for_crawl(JobOptions(id="a/b")) is None
     assert visit(jobs, id="a/b", resume=False)
 
 
@@ -81,14 +81,14 @@ def test_only_finished_jobs_are_pruned(jobs, tmp_path):
 
 
 def test_a_job_is_its_owners_alone(jobs, tmp_path):
-    with jobs.for_crawl(Choice()).held:
+    with jobs.for_crawl(JobOptions()).held:
         modes = {path.stat().st_mode & 0o777 for path in tmp_path.rglob("job.sqlite*")}
     assert modes == {0o600} and (tmp_path / ".crawler").stat().st_mode & 0o777 == 0o700
 
 
 def test_a_later_format_is_refused(jobs):
-    job = jobs.for_crawl(Choice())
+    job = jobs.for_crawl(JobOptions())
     with job.held:
         job.store.put(Key("format"), 99)
     with pytest.raises(UsageError, match="format 99"):
-        jobs.for_crawl(Choice())
+        jobs.for_crawl(JobOptions())

@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from crawler.limits.headers import Quota, is_refusal, read_quota, retry_after
+from crawler.limits.headers import Quota, read_quota, retry_after
 
 NOW = 1_800_000_000  # Fri, 15 Jan 2027 08:00:00 GMT
 
@@ -63,17 +63,3 @@ def test_quota(headers):
 )
 def test_half_a_quota_is_none(headers):
     assert read_quota(httpx.Headers(headers), NOW) is None
-
-
-@pytest.mark.parametrize(
-    ("status", "told", "refusal"),
-    [
-        (429, None, True),
-        (503, "5", True),
-        (403, "0", True),
-        (503, "soon", False),
-        (500, "5", False),
-    ],
-)
-def test_what_counts_as_a_refusal(status, told, refusal):
-    assert is_refusal(status, httpx.Headers({"Retry-After": told} if told else {})) is refusal

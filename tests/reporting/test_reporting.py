@@ -4,8 +4,9 @@ import pytest
 from rich.console import Console
 from selectolax.lexbor import LexborHTMLParser
 
+from crawler.events import DomainRow, Sampled
 from crawler.reporting import html, live, text
-from crawler.reporting.progress import DomainRow, Progress, Sample, Timeline, merged
+from crawler.reporting.progress import Progress, Sample, Timeline, merged
 from crawler.reporting.report import Problem, Report
 from crawler.store.batch import Totals
 
@@ -73,7 +74,7 @@ def test_the_page_is_whole_in_itself_and_shows_markup_as_text():
 def test_a_long_timeline_stays_small_and_even():
     timeline = Timeline()
     for second in range(1, 20_001):
-        progress = timeline.add(second, Totals(open=50, done=second * 5), 1, [])
+        progress = timeline.add(second, Sampled(Totals(open=50, done=second * 5), 1, [], ""))
     moments = [sample.seconds for sample in timeline.samples]
     assert 300 <= len(moments) <= 600 and moments[-1] > 19_900
     assert moments[len(moments) // 2] == pytest.approx(10_000, rel=0.1)

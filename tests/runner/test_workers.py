@@ -116,8 +116,8 @@ def test_ctrl_c_stops_all_and_the_same_command_goes_on(serve, project):
 def test_the_limit_is_exact_and_each_worker_has_time_to_close(serve, project):
     site = slow_until_shared(serve)
     closed = f"""
-    import crawler.runner.crawl
-    crawler.runner.crawl.GRACE = 0.1
+    import crawler.runner.run
+    crawler.runner.run.GRACE = 0.1
 
     def closed(self, reason):
         if os.getppid() == {os.getpid()}:

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from crawler.frontier import Domain
 from crawler.limits.shares import ShareRequest
-from crawler.scheduler import Domain
 from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
 from crawler.store.batch import START, FinishedRequest, Pages, RedirectTarget, RequestUpdate, Totals
@@ -153,8 +153,8 @@ def test_a_wait_reaches_a_third_worker_though_a_second_writes_over_it(
     first, second, third = (Domain(SHOP, DomainSettings(delay=5), 8) for _ in range(3))
     first.limiter.pause(pause)
     first.last_start, second.last_start = last_start, 0
-    tell(one, shared={("domain", SHOP): first.note(0)}, work={SHOP: 7})
-    tell(two, shared={("domain", SHOP): second.note(0)}, work={SHOP: 0})
+    tell(one, shared={("domain", SHOP): first.saved_state(0)}, work={SHOP: 7})
+    tell(two, shared={("domain", SHOP): second.saved_state(0)}, work={SHOP: 0})
     heard = {kind: value for kind, _, value in tell(three).shared}
     third.restore(heard["domain"], 0)
     assert (third.ready_at(), heard["work"]) == (ready_at, "7")

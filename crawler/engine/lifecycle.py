@@ -1,0 +1,125 @@
+"""The life of one attempt at a request: download, check, scrape, classify, decide, record."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from crawler import outcomes
+from crawler.browser import Renderer
+from crawler.budget import MemoryBudget
+from crawler.engine.redirects import Redirects
+from crawler.engine.retry import RetryPolicy
+from crawler.errors import CloseSpider, Failure, Filtered, Retry
+from crawler.events import AttemptEnded, Events
+from crawler.frontier import Attempt, CallbackOutput, Frontier, Reschedule
+from crawler.http.response import Response
+from crawler.middleware import Next
+from crawler.middleware.slots import Slots
+from crawler.outcomes import Decision, Outcome, Result
+from crawler.scraper.scraper import Scraper
+
+# What a step may raise to end an attempt. Anything else stops the crawl.
+_ENDINGS = (Failure, Retry, Reschedule, CloseSpider)
+
+
+@dataclass
+class Lifecycle:
+    frontier: Frontier
+    slots: Slots
+    middleware: Next  # with the downloader at its end
+    renderer: Renderer
+    redirects: Redirects
+    scraper: Scraper
+    retry: RetryPolicy
+    page_budget: MemoryBudget
+    events: Events
+    handled: Container[int]  # the spider's handle_httpstatus_list
+
+    async def process(self, attempt: Attempt) -> None:
+        result: Result
+        try:
+            response = await self._download(attempt)
+            await self._check(attempt, response)
+            result = await self._scrape(attempt, response)
+        except _ENDINGS as error:
+            result = error.with_traceback(None)  # which would keep the page in memory
+        outcome = outcomes.classify(attempt, result, self.handled)
+        decision = await self.retry.decide(attempt, outcome, result)
+        if isinstance(decision, Failure):
+            outcome, decision = await self._offer_to_spider(attempt, outcome, decision)
+        self._record(attempt, decision)
+        self.events.emit(AttemptEnded(attempt, outcome, decision))
+
+    async def _download(self, attempt: Attempt) -> Response:
+        """Get a response through the middleware, and through the browser if it is rendered."""
+        with self.slots.holding(attempt):
+            self.frontier.load(attempt)
+            if attempt.entry.is_abandoned:
+                raise Filtered("nobody waits for it any more")
+            if not attempt.has_slot:
+                raise Failure(attempt.domain.breaker.cause, "not tried: the domain was given up")
+            attempt.response = await self.middleware(attempt)
+        if self.renderer.is_wanted(attempt, attempt.response):
+            attempt.response = await self.renderer.render(attempt, attempt.response)
+        return attempt.response
+
+    async def _check(self, attempt: Attempt, response: Response) -> None:
+        """Raise unless this is a response for the spider to have."""
+        entry, outcome = attempt.entry, outcomes.of_response(response)
+        response.history, response.depth = entry.history, entry.depth
+        if outcome is outcomes.REDIRECT:
+            await self.redirects.follow(attempt, response)
+        if outcome is not outcomes.SUCCESS:
+            if outcome.retried or not self._is_handled(attempt, response):
+                raise outcomes.http_error(response)
+        elif not entry.purpose.stored:
+            await self.scraper.read(attempt, response)
+        elif entry.history:
+            await self.scraper.read(attempt, response)  # a refresh may lead further
+            if await self.frontier.is_duplicate_target(attempt):
+                raise Filtered("redirected to a page that another request has", entry.url)
+
+    async def _scrape(
+        self, attempt: Attempt, subject: Response | Failure
+    ) -> CallbackOutput | Response | Failure:
+        """Run the callback or the errback. A request that is not stored has neither."""
+        if not attempt.entry.purpose.stored:
+            return subject
+        return await self.scraper.handle(attempt, subject)
+
+    async def _offer_to_spider(
+        self, attempt: Attempt, outcome: Outcome, failure: Failure
+    ) -> tuple[Outcome, Decision]:
+        """Give a final failure to the callback if it takes that status, or else to the errback.
+
+        What they raise is classified and decided on like any other result.
+        """
+        request = failure.request = attempt.request
+        subject: Response | Failure
+        if failure.response and self._is_handled(attempt, failure.response):
+            subject = failure.response
+        elif request.errback and not isinstance(failure, Filtered):
+            subject = failure
+        else:
+            return outcome, failure
+        try:
+            return outcome, await self._scrape(attempt, subject)
+        except _ENDINGS as error:
+            outcome = outcomes.classify(attempt, error, self.handled)
+            return outcome, await self.retry.decide(attempt, outcome, error.with_traceback(None))
+
+    def _record(self, attempt: Attempt, decision: Decision) -> None:
+        match decision:
+            case CallbackOutput():
+                self.frontier.complete(decision)
+            case Response():
+                self.frontier.deliver(attempt.entry, decision)
+            case Reschedule():
+                self.frontier.reschedule(attempt.entry, decision)
+            case Failure():
+                self.frontier.fail(attempt.entry, decision)
+            case CloseSpider():
+                self.frontier.close_job(decision)
+        self.page_budget.release(attempt)
+
+    def _is_handled(self, attempt: Attempt, response: Response) -> bool:
+        return response.status in self.handled and attempt.entry.purpose.handles_statuses

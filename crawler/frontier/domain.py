@@ -1,0 +1,173 @@
+"""One domain in memory: the head of its queue, its limiter and its circuit breaker."""
+
+import json
+import math
+from asyncio import Future
+from typing import NamedTuple
+
+from crawler.frontier.entry import QueueEntry
+from crawler.limits.breaker import BreakerState, CircuitBreaker
+from crawler.limits.limiter import Limiter
+from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
+from crawler.settings import DomainSettings
+
+NOTHING = -math.inf  # the priority of an empty queue
+HEAD_BYTES = 2_000_000
+_SPARE_AWAITED = 32
+
+
+class UnjudgedFailure(NamedTuple):
+    """A failure that waits to hear whether the whole site was at fault."""
+
+    verdict: Future[bool]
+    sent: float
+    needs_probe: bool  # even if it is the only failure
+
+
+class Domain:
+    def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
+        self.name, self.rule = name, rule
+        self.limiter = Limiter(share, rule.interval, rule.adaptive)
+        self.breaker = CircuitBreaker(rule.patience)
+        self.head: list[tuple[float, int, QueueEntry]] = []  # a heap; the rest is in the store
+        self.head_size = 32
+        self.entry_bytes = HEAD_BYTES // 32  # the largest of the last lease; at first a guess
+        self.stored = NOTHING  # no request in the store has a higher priority
+        self.entries = 0  # in memory, wherever they are
+        self.parked = 0  # of those, how many wait for robots.txt or a login
+        self.awaiting: set[QueueEntry] = set()  # what its pages await, and is not on its way
+        self.unjudged: list[UnjudgedFailure] = []
+        self.crawl_delay, self.interval = 0.0, rule.interval
+        self.robots_read = not rule.robots
+        self.restored = False  # whether its saved state has come from the store
+        self.errors = 0
+        self.progress_at = self.last_start = -math.inf
+        self.heap_item: tuple[float, int, Domain] | None = None  # its current one, in the scheduler
+        self.snoozed = False  # which of the scheduler's heaps that is in
+        self._not_before = -math.inf  # one interval after another run's or worker's last start
+
+    def set_share(self, slots: int) -> None:
+        """Use this many of the job's slots for the domain, and the same part of its rate."""
+        self.limiter.ceiling = slots
+        self.limiter.interval = (
+            self.interval * self.rule.concurrency / (slots or self.rule.concurrency)
+        )
+
+    def obey_crawl_delay(self, seconds: float) -> None:
+        self.robots_read = True
+        if seconds > self.crawl_delay:
+            self.crawl_delay, self.interval = seconds, max(seconds, self.rule.interval)
+            self.set_share(self.limiter.ceiling)
+
+    def next_rank(self) -> float | None:
+        """The rank of what would be sent next, or None if there is nothing."""
+        if not self.restored:
+            return None
+        if self.breaker.state is BreakerState.PROBING:
+            return -math.inf
+        # If the store has something better, wait the moment that it takes to come.
+        worst = -math.inf if self.awaits_too_many else -self.stored
+        return self.head[0][0] if self.head and self.head[0][0] <= worst else None
+
+    @property
+    def awaits_too_many(self) -> bool:
+        """Whether too many of this domain's callbacks are waiting for requests.
+
+        It then gets no new pages, which would hold memory that other domains need.
+        """
+        return len(self.awaiting) > self.limiter.ceiling + _SPARE_AWAITED
+
+    def ready_at(self) -> float:
+        """The earliest time of its next start; infinite while all its slots are taken."""
+        if self.breaker.state is BreakerState.GIVEN_UP:
+            return -math.inf  # its requests end without being sent
+        return max(self.limiter.ready_at(), self.breaker.probe_at, self._not_before)
+
+    def size_head(self, allowance: int) -> None:
+        """Size the head to stay busy between two commits, within its part of the memory."""
+        wanted = min(max(32, int(8 * self.limiter.limit)), 2000)
+        self.head_size = max(4, min(wanted, allowance, HEAD_BYTES // self.entry_bytes))
+
+    def is_short(self, priority: float) -> bool:
+        """Whether a request of this priority in the store should be fetched from there now."""
+        if priority == NOTHING or not self.limiter.ceiling:
+            return False
+        if (len(self.head) + self.parked) * 2 < self.head_size:
+            return True
+        return bool(self.head) and -priority < self.head[0][0]
+
+    def shortfall(self) -> int:
+        """How many requests to lease now."""
+        if not self.is_short(self.stored):
+            return 0
+        return max(self.head_size - len(self.head) - self.parked, self.head_size // 2)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.entries or self.limiter.open) and self.stored == NOTHING
+
+    def judge_failures(self, now: float) -> None:
+        """Give each waiting failure its verdict, or start a probe if nothing else would tell."""
+        breaker = self.breaker
+        nothing_to_send = not (self.head or self.limiter.open) and self.stored == NOTHING
+        waiting, self.unjudged = self.unjudged, []
+        for failure in waiting:
+            verdict = breaker.site_at_fault(failure.sent)
+            if verdict is None and nothing_to_send and breaker.state is BreakerState.CLOSED:
+                if failure.needs_probe and breaker.has_probe_page:
+                    breaker.start_probing(now)
+                else:
+                    verdict = False
+            if verdict is None:
+                self.unjudged.append(failure)
+            elif not failure.verdict.done():
+                failure.verdict.set_result(verdict)
+
+    def share_request(self) -> ShareRequest:
+        return ShareRequest(
+            budget=self.rule.concurrency,
+            in_use=max(self.limiter.ceiling, self.limiter.open),
+            divisible=self.robots_read and self.interval <= DIVISIBLE_INTERVAL,
+            urgent=self.next_rank() == -math.inf,
+        )
+
+    def saved_state(self, wall_offset: float) -> str:
+        """What a later run, or another worker, needs to know. Times are on the wall clock."""
+        limiter = self.limiter
+        url, serialized = self.breaker.probe_page or (None, None)
+        return json.dumps(
+            {
+                "learnt": limiter.learnt(),
+                "paused_until": limiter.paused_until + wall_offset,
+                "last_start": self.last_start + wall_offset,
+                "crawl_delay": self.crawl_delay,
+                "canary": None if serialized else url,  # the page to probe, if a plain GET
+            }
+        )
+
+    def restore(self, saved_state: str, wall_offset: float) -> None:
+        """Take over pauses from a saved state; and, the first time, what was learnt."""
+        fields = json.loads(saved_state)
+        self.limiter.pause(fields["paused_until"] - wall_offset)
+        interval = max(self.interval, fields["crawl_delay"] if self.rule.robots else 0)
+        if interval > DIVISIBLE_INTERVAL:
+            self._not_before = max(self._not_before, fields["last_start"] + interval - wall_offset)
+        if not self.restored:
+            self.limiter.restore(fields["learnt"])
+            if url := fields["canary"]:
+                self.breaker.has_responded, self.breaker.probe_page = True, (url, None)
+
+    def held_by(self, now: float) -> str:
+        """What keeps the domain from going faster, for the live view."""
+        if self.breaker.state is BreakerState.GIVEN_UP:
+            return "given up"
+        if self.breaker.state is not BreakerState.CLOSED:
+            return self.breaker.trouble
+        if self.parked:
+            return "robots.txt or login"
+        if self.awaits_too_many:
+            return "awaited requests"
+        if not self.head:
+            return "retries" if self.entries > self.limiter.open and self.errors else ""
+        by_robots = self.crawl_delay > self.rule.interval
+        return self.limiter.held_by(now, "Crawl-delay" if by_robots else "your rate")

@@ -1,0 +1,156 @@
+"""A request in memory. Its queue entry lasts until it ends, and an attempt for one try."""
+
+from __future__ import annotations
+
+import json
+import math
+from asyncio import Future
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from crawler.frontier.purposes import PAGE, Purpose
+from crawler.http import urls
+from crawler.http.request import Request
+from crawler.http.response import Response
+from crawler.store.batch import START_URL
+from crawler.store.database import Row
+from crawler.store.serializer import fields_in
+
+if TYPE_CHECKING:
+    from crawler.downloader.transport import WireRequest
+    from crawler.frontier.domain import Domain
+
+
+@dataclass(slots=True, eq=False)
+class QueueEntry:
+    url: str
+    serialized: str | None = None
+    id: int = 0  # of its row in the store
+    priority: int = 0
+    depth: int = 0
+    referrer: str | None = None
+
+    # The retry state, which is stored as it changes.
+    history: tuple[str, ...] = ()  # the URLs that have redirected it
+    failures: int = 0  # retries used
+    refusals: int = 0  # retries that cost none of those
+    not_before: float = 0  # on the wall clock
+    rerun: bool = False  # its callback has run before, and items from then are in the log
+
+    purpose: Purpose = PAGE
+    request: Request | None = None  # in place of `serialized`, where it is not stored
+    waiter: Future[Any] | None = None  # for its response, where it is not stored
+    awaited_in: Domain | None = None  # the domain of the page that waits for it
+    first_failed: float = math.inf
+    last_failed: float = -math.inf
+    logins: int = 0
+    order: int = 0  # among entries of the same priority
+    first_serialized: str | None = None  # as it was before any redirect
+    host: str = field(init=False)
+    domain: Domain = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.host = "" if self.is_start else urls.host(self.url)
+
+    @classmethod
+    def from_row(cls, row: Row) -> QueueEntry:
+        id, url, serialized, priority, depth, referrer, retry_state = row
+        entry = cls(url, serialized, id, priority, depth, referrer)
+        if retry_state:
+            entry._restore(json.loads(retry_state))
+        return entry
+
+    @property
+    def is_start(self) -> bool:
+        """Whether it stands for the spider's start()."""
+        return self.url == START_URL
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether the code that awaited it has stopped waiting."""
+        return self.waiter is not None and self.waiter.done()
+
+    @property
+    def first_url(self) -> str:
+        return self.history[0] if self.history else self.url
+
+    @property
+    def began_as_get(self) -> bool:
+        first = self.first_serialized if self.history else self.serialized
+        return bool(fields_in(first)["method"] == "GET")
+
+    @property
+    def rank(self) -> float:
+        """Its place in the queue: lower goes first, and what is not stored before every page."""
+        return -self.priority if self.purpose.stored else -math.inf
+
+    def redirect(self, url: str, serialized: str | None) -> None:
+        if not self.history:
+            self.first_serialized = self.serialized
+        self.history += (self.url,)
+        self.url, self.serialized, self.host = url, serialized, urls.host(url)
+
+    def restart(self) -> None:
+        """Undo its redirects, unless that would repeat a POST."""
+        if self.purpose.stored and self.history and self.began_as_get:
+            self.url, self.serialized, self.history = self.first_url, self.first_serialized, ()
+            self.host = urls.host(self.url)
+
+    def retry_state(self) -> str | None:
+        """What a later run needs to go on from here, as JSON; None if nothing has happened."""
+        if not (self.history or self.failures or self.refusals or self.rerun):
+            return None
+        stored = {
+            "history": self.history,
+            "failures": self.failures,
+            "refusals": self.refusals,
+            "not_before": self.not_before,
+            "rerun": self.rerun,
+        }
+        if self.history:
+            stored |= {"url": self.url, "recipe": self.serialized}
+        return json.dumps(stored)
+
+    def _restore(self, stored: dict[str, Any]) -> None:
+        self.failures, self.refusals = stored.get("failures", 0), stored.get("refusals", 0)
+        self.not_before, self.rerun = stored.get("not_before", 0), stored["rerun"]
+        if stored.get("history"):
+            self.redirect(stored["url"], stored["recipe"])
+            self.history = tuple(stored["history"])
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """One try at a request. Nothing here is stored."""
+
+    entry: QueueEntry
+    domain: Domain
+    sent: float  # when it got its slot
+    has_slot: bool
+    request: Request = field(init=False)
+
+    # Added by the middleware.
+    headers: dict[str, str | bytes] = field(default_factory=dict)
+    cookies: bytes = b""
+    proxy: str | None = None
+    cache_key: bytes = b""
+    from_cache: bool = False
+
+    wire_request: WireRequest | None = None  # as it was sent
+    wire_response: Response | None = None  # as it came
+    response: Response | None = None  # after the middleware and the browser
+    observed: bool = False  # whether the circuit breaker has heard of it
+
+
+class Reschedule(Exception):
+    """Put the request back in the queue: `after` a wait, `until` a task is done, or `to` a URL."""
+
+    def __init__(
+        self,
+        after: float = 0,
+        *,
+        until: Future[Any] | None = None,
+        to: Request | None = None,
+        uses_retry: bool = False,
+    ) -> None:
+        self.after, self.until, self.to, self.uses_retry = after, until, to, uses_retry

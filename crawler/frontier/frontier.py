@@ -1,0 +1,325 @@
+"""The one interface to the queue: add, next, complete, reschedule and fail."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from crawler.errors import CloseSpider, Failure
+from crawler.events import Events, Sampled
+from crawler.frontier import purposes
+from crawler.frontier.buffer import WriteBuffer
+from crawler.frontier.domain import Domain
+from crawler.frontier.domain_sync import DomainSync
+from crawler.frontier.duplicates import DuplicateFilter
+from crawler.frontier.entry import Attempt, QueueEntry, Reschedule
+from crawler.frontier.job_state import JobState
+from crawler.frontier.output import CallbackOutput
+from crawler.frontier.purposes import Purpose
+from crawler.frontier.queue_sync import QueueSync
+from crawler.frontier.recorder import Recorder
+from crawler.frontier.scheduler import Scheduler
+from crawler.frontier.scope import Scope
+from crawler.frontier.spider_state import StateKeeper, StateUser
+from crawler.frontier.spider_sync import SpiderSync
+from crawler.frontier.sync import StoreSync
+from crawler.http import urls
+from crawler.http.request import Request
+from crawler.http.response import Response
+from crawler.limits.limiter import Signal
+from crawler.spiders.base import Spider
+from crawler.store.batch import NOT_A_URL, NewRequest, Pages, Totals
+from crawler.store.serializer import RequestSerializer, key_of
+from crawler.store.shared_state import Shared
+from crawler.store.states import RequestState
+from crawler.store.worker import Worker
+from crawler.threads import ThreadPool
+
+
+class Frontier:
+    """`wake` is called whenever `next` may have something new."""
+
+    def __init__(
+        self,
+        spider: Spider,
+        pipelines: Sequence[object],
+        scope: Scope,
+        worker: Worker,
+        store_thread: ThreadPool,
+        concurrency: int,
+        events: Events,
+        wake: Callable[[], None],
+    ) -> None:
+        self.awaited = 0  # requests that someone is waiting for
+        self._spider, self._settings, self._scope = spider, spider.settings, scope
+        self._worker, self._thread = worker, store_thread
+        self._serializer = RequestSerializer(spider)
+        scheduler = self._scheduler = Scheduler(spider.settings, worker.shared, wake)
+        scheduler.concurrency = concurrency
+        buffer = self._buffer = WriteBuffer(scheduler.is_short_of)
+        self._duplicates = DuplicateFilter(buffer)
+        self._recorder = Recorder(buffer, self._duplicates, spider.settings.redact, events)
+        self._state = StateKeeper(spider, pipelines, buffer, worker.shared)
+        self._queues = QueueSync(spider.settings, scheduler, buffer)
+        self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
+        participants = (self._queues, self._domains, SpiderSync(spider, worker.stats))
+        self._sync = StoreSync(worker, store_thread, buffer, scheduler, participants, events, wake)
+        self.job_state = JobState(spider.settings, worker, store_thread, buffer)
+        self.has_seen = self._duplicates.has_seen  # whether a key has been added lately
+
+    # Running
+
+    async def run(self) -> None:
+        """Join the job, and keep in step with the store until `finish`."""
+        store, now = self._worker.store, time.monotonic
+        for domain, priority in (await self._thread.run(self._worker.join)).items():
+            self._queues.notice(domain, priority, now())
+        if self._worker.shared:  # others may have logged in since this process read the cookies
+            for name, cookie in await self._thread.run(partial(store.all_shared, Shared.COOKIE)):
+                self._spider.cookies.restore(name, cookie)
+        await self._sync.run()
+        await self._thread.run(self._worker.leave)
+
+    async def save_spider_state(self) -> None:
+        """Keep `spider.state` saved, until cancelled."""
+        await self._state.run()
+
+    def finish(self) -> None:
+        """Let `run` make its last commit, of everything that can be kept."""
+        try:
+            self._state.check()
+        finally:
+            self._sync.finish()
+
+    def hurry_if_needed(self, idle: bool) -> None:
+        self._sync.hurry_if_needed(idle)
+
+    @property
+    def is_over(self) -> bool:
+        return self._sync.is_over
+
+    @property
+    def totals(self) -> Totals:
+        """The job's counts at the last commit."""
+        return self._sync.totals
+
+    @property
+    def is_full(self) -> bool:
+        """Whether so much waits for a commit that no more should be made."""
+        return self._buffer.fullness(self._state.waiting_rows, self._state.waiting_bytes) > 1
+
+    async def keep_pace(self) -> None:
+        """Let others run, and wait while the store is behind. For code that yields a great deal."""
+        await (self._buffer.commit() if self._buffer.fullness() > 0.5 else asyncio.sleep(0))
+
+    def sample(self, behind: str) -> Sampled:
+        others = self._domains.other_workers
+        open = self._scheduler.open + sum(row.open for row in others)
+        return Sampled(self.totals, open, self._domains.busiest(time.monotonic()) + others, behind)
+
+    # Add
+
+    async def new_output(self, entry: QueueEntry) -> CallbackOutput:
+        """An output for a callback that is about to run. End it with `complete` or `discard`."""
+        repeats = None
+        if entry.rerun:
+            hashes = await self._thread.run(partial(self._worker.store.item_hashes, entry.id))
+            repeats = Counter(hashes)
+        await self._state.admit()
+        output = CallbackOutput(entry, StateUser(), repeats)
+        output.state_user.enter()
+        self._state.begin(output.state_user)
+        return output
+
+    def add(self, output: CallbackOutput) -> None:
+        """Take what a running callback has given so far.
+
+        Its items stay hidden until it completes. Those of start() do not, as it may never end.
+        """
+        self._recorder.add_requests(output)
+        pages = self._recorder.take_items(output)
+        if output.entry.is_start:
+            self._state.submit(output.state_user, output.entry.id, pages)
+            return
+        output.spilled = output.spilled or bool(pages.items)
+        self._buffer.add_spills(pages.items)
+        size = sum(len(each.item) for each in pages.rejects)
+        self._buffer.add_pages(Pages(rejects=pages.rejects, size=size))
+
+    def pause(self, output: CallbackOutput) -> None:
+        """Say that start() has handed over all that it has made, until `resume`."""
+        self._state.pause(output.state_user)
+
+    def resume(self, output: CallbackOutput) -> None:
+        output.state_user.part_way = True
+
+    def add_failed(self, parent: QueueEntry, request: Request, failure: Failure) -> None:
+        """Account for a request that was awaited and not queued, such as an item's file."""
+        domain = self._settings.domain_of(urls.host(request.url))
+        key, serialized = key_of(request), self._serializer.serialize(request)
+        row = NewRequest(key, request.url, domain, 0, parent.depth + 1, parent.id, serialized)
+        self._recorder.add_failed(row, failure)
+
+    def add_invalid(self, parent: QueueEntry, text: str, detail: str) -> None:
+        """Account for a start URL that is no URL."""
+        text = self._recorder.clean(text, 300)
+        key = f"invalid {self._recorder.clean(detail, 200)} {text}"
+        row = NewRequest(key, text, None, 0, 0, parent.id, None)
+        self._recorder.add_failed(row, Failure(NOT_A_URL, detail))
+
+    async def fetch(
+        self, request: Request, purpose: Purpose, parent: QueueEntry | None = None
+    ) -> Response:
+        """Queue a request without storing it, and wait for its response or its failure."""
+        waiter: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        entry = QueueEntry(request.url, purpose=purpose, request=request, waiter=waiter)
+        if parent and not parent.is_start:
+            entry.depth, entry.referrer = parent.depth + 1, parent.url
+            entry.awaited_in = parent.domain
+        self._scheduler.add(entry, time.monotonic())
+        self._scheduler.start_awaiting(entry)
+        self.awaited += 1
+        try:
+            return await waiter
+        finally:
+            self.awaited -= 1
+            self._scheduler.stop_awaiting(entry, time.monotonic())
+            entry.awaited_in = None  # a page that stops waiting leaves the entry in the queue
+
+    # Next
+
+    def next(self, now: float, urgent_only: bool) -> Attempt | None:
+        """A request that may go now, with its slot. With `urgent_only`, no stored one."""
+        while attempt := self._scheduler.pop(now, urgent_only):
+            entry = attempt.entry
+            if entry.purpose is not purposes.SLOT or not entry.waiter or entry.is_abandoned:
+                return attempt
+            entry.waiter.set_result(attempt)
+            self._scheduler.remove(entry, now)
+        return None
+
+    def next_due(self) -> float:
+        """When time alone may give `next` something."""
+        return self._scheduler.next_due()
+
+    def next_start(self) -> asyncio.Future[QueueEntry]:
+        """The entry that stands for the spider's start(), whenever it is to be run."""
+        return self._queues.next_start()
+
+    def load(self, attempt: Attempt) -> None:
+        """Give an attempt its request. Raises Failure if the stored one cannot be read."""
+        entry = attempt.entry
+        try:
+            attempt.request = entry.request or self._serializer.deserialize(
+                entry.url, entry.priority, entry.serialized
+            )
+        except Failure:
+            attempt.request = Request(entry.url)
+            raise
+
+    def acquire_slot(self, url: str) -> asyncio.Future[Attempt]:
+        """An empty attempt that holds a slot for this URL, unless its domain is given up."""
+        waiter: asyncio.Future[Attempt] = asyncio.get_running_loop().create_future()
+        entry = QueueEntry(url, purpose=purposes.SLOT, waiter=waiter)
+        self._scheduler.add(entry, time.monotonic())
+        return waiter
+
+    def release_slot(
+        self, attempt: Attempt, signal: Signal, wait: float | None, lag: float
+    ) -> None:
+        self._scheduler.release(attempt, time.monotonic(), signal, wait, lag)
+
+    def review(self, domain: Domain) -> None:
+        """Take account of a change to a domain's limiter or circuit breaker."""
+        self._scheduler.review(domain, time.monotonic())
+
+    async def mark_sending(self, attempt: Attempt) -> None:
+        """Store that a request is about to be sent, and wait until that is durable."""
+        self._buffer.update(attempt.entry, RequestState.SENDING, attempt.domain.name)
+        await self._buffer.commit()
+
+    async def is_duplicate_target(self, attempt: Attempt) -> bool:
+        return await self._duplicates.has_target(attempt)
+
+    # Complete, reschedule, fail
+
+    def complete(self, output: CallbackOutput) -> None:
+        """End a request whose callback has run. Its state and its items commit together."""
+        entry = output.entry
+        self._recorder.add_requests(output)
+        pages = self._recorder.take_items(output)
+        pages.finished.append(self._recorder.finished(entry, output.failure))
+        if output.spilled:
+            pages.spilled.append(entry.id)
+        if output.closing:
+            pages.closing = self._recorder.closing(output.closing)
+        self._state.submit(output.state_user, output.entry.id, pages)
+        self._state.end(output.state_user)
+        if not entry.is_start:
+            self._scheduler.remove(entry, time.monotonic())
+
+    def deliver(self, entry: QueueEntry, response: Response) -> None:
+        """End a request that is not stored, by giving its response to whoever waits."""
+        if entry.waiter and not entry.is_abandoned:
+            entry.waiter.set_result(response)
+        self._scheduler.remove(entry, time.monotonic())
+
+    def discard(self, output: CallbackOutput) -> None:
+        """Drop the items of a callback whose page is not to be completed."""
+        if output.spilled:
+            self._buffer.void_spills(output.entry.id)
+        self._state.end(output.state_user)
+
+    def reschedule(self, entry: QueueEntry, how: Reschedule) -> None:
+        """Queue a request again. One that is redirected to another domain moves to that queue."""
+        if how.to and (refusal := self._redirect(entry, how.to)):
+            self.fail(entry, refusal)
+            return
+        scheduler, now = self._scheduler, time.monotonic()
+        scheduler.start_awaiting(entry)
+        entry.not_before = time.time() + how.after
+        domain = self._settings.domain_of(entry.host)
+        stays = domain == entry.domain.name
+        if entry.purpose.stored:
+            self._buffer.update(
+                entry, RequestState.LEASED if stays else RequestState.QUEUED, domain
+            )
+        if not stays:
+            scheduler.remove(entry, now)
+            if not entry.purpose.stored:
+                scheduler.add(entry, now)
+        elif how.until:
+            entry.domain.parked += 1
+            how.until.add_done_callback(lambda _: self._unpark(entry))
+        else:
+            scheduler.requeue(entry, now, how.after)
+
+    def fail(self, entry: QueueEntry, failure: Failure) -> None:
+        """End a request as lost or skipped, or raise the failure in whoever waits for it."""
+        if entry.purpose.stored:
+            row = self._recorder.finished(entry, failure)
+            self._buffer.add_pages(Pages([row], size=len(row.detail or "")))
+        elif entry.waiter and not entry.is_abandoned:
+            entry.waiter.set_exception(failure)
+        self._scheduler.remove(entry, time.monotonic())
+
+    def close_job(self, closing: CloseSpider) -> None:
+        """Finish the job early. Every request that is still open ends as skipped."""
+        self._buffer.add_pages(Pages(closing=self._recorder.closing(closing)))
+
+    def _redirect(self, entry: QueueEntry, hop: Request) -> Failure | None:
+        """Point the entry at the hop. Returns the reason if that must not be fetched."""
+        if not entry.purpose.stored:
+            entry.redirect(hop.url, None)
+            entry.request = hop
+            return None
+        try:
+            entry.redirect(hop.url, self._serializer.serialize(hop))
+        except (TypeError, ValueError) as error:  # a middleware has put something into meta
+            return Failure(str(error))
+        return self._scope.check_redirect(entry, hop)
+
+    def _unpark(self, entry: QueueEntry) -> None:
+        entry.domain.parked -= 1
+        self._scheduler.requeue(entry, time.monotonic())

@@ -1,0 +1,135 @@
+"""What each status and each error means. No other file compares a status with a number."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+import httpx
+
+from crawler.errors import (
+    BadCertificate,
+    Blocked,
+    CloseSpider,
+    Failure,
+    HttpError,
+    NetworkError,
+    Retry,
+    TimedOut,
+)
+from crawler.frontier import Attempt, CallbackOutput, Reschedule, purposes
+from crawler.http.response import Response
+from crawler.limits.breaker import Symptom
+from crawler.limits.headers import retry_after
+from crawler.limits.limiter import Signal
+
+# What is to become of a request: it is done, is tried again, has failed, or closes the job.
+Decision = CallbackOutput | Response | Reschedule | Failure | CloseSpider
+# What an attempt has given or raised.
+Result = Decision | Retry
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    name: str
+    signal: Signal = Signal.OTHER  # for the limiter
+    symptom: Symptom | None = None  # for the circuit breaker, if the whole site may be at fault
+    site_is_up: bool = False  # it counts as a success for the circuit breaker
+    retried: bool = False
+    not_processed: bool = False  # the site did not act on it, so even a POST may go again
+    cached: bool = False
+
+
+# Statuses
+SUCCESS = Outcome("success", Signal.OK, site_is_up=True, cached=True)
+REDIRECT = Outcome("redirect", site_is_up=True, cached=True)
+NO_PAGE = Outcome("no page", site_is_up=True)
+UNAUTHORIZED = Outcome("unauthorized", site_is_up=True)
+FORBIDDEN = Outcome("forbidden", symptom=Symptom.FORBIDDEN)
+NOT_FOUND = Outcome("not found", site_is_up=True)
+PROXY_REFUSED = Outcome("proxy refused", site_is_up=True)
+CLIENT_ERROR = Outcome("client error", site_is_up=True)
+TOO_MANY = Outcome("too many", Signal.REFUSED, Symptom.REFUSAL, retried=True, not_processed=True)
+COME_BACK_LATER = Outcome("come back later", Signal.REFUSED, Symptom.REFUSAL, retried=True)
+UNAVAILABLE = Outcome("unavailable", Signal.UNAVAILABLE, Symptom.ERROR, retried=True)
+SERVER_ERROR = Outcome("server error", symptom=Symptom.ERROR, retried=True)
+
+# Errors
+TIMEOUT = Outcome("timeout", Signal.TIMEOUT, Symptom.ERROR, retried=True)
+DROPPED = Outcome("connection dropped", symptom=Symptom.ERROR, retried=True)
+UNREACHABLE = Outcome("unreachable", symptom=Symptom.ERROR, retried=True, not_processed=True)
+UNTRUSTED = Outcome("bad certificate", symptom=Symptom.ERROR, not_processed=True)
+CAPTCHA = Outcome("blocked", symptom=Symptom.CAPTCHA, retried=True, not_processed=True)
+RETRY_ASKED = Outcome("retry asked", site_is_up=True, retried=True)
+PROBE_REDIRECTED = Outcome("probe redirected", symptom=Symptom.REDIRECT)
+OTHER = Outcome("other")  # it says nothing about the site, as when robots.txt forbids a page
+
+# Later lines override earlier ones. A status above 599 is a server error too.
+_BY_STATUS = {
+    **dict.fromkeys(range(400), NO_PAGE),
+    **dict.fromkeys(range(200, 300), SUCCESS),
+    **dict.fromkeys([301, 302, 303, 307, 308], REDIRECT),
+    **dict.fromkeys(range(400, 500), CLIENT_ERROR),
+    401: UNAUTHORIZED,
+    403: FORBIDDEN,
+    404: NOT_FOUND,
+    407: PROXY_REFUSED,
+    408: SERVER_ERROR,
+    410: NOT_FOUND,
+    429: TOO_MANY,
+    503: UNAVAILABLE,
+}
+
+
+def of_status(status: int, headers: httpx.Headers) -> Outcome:
+    outcome = _BY_STATUS.get(status, SERVER_ERROR)
+    if (outcome is FORBIDDEN or outcome is UNAVAILABLE) and retry_after(headers, 0) is not None:
+        return COME_BACK_LATER
+    return outcome
+
+
+def of_response(response: Response) -> Outcome:
+    return of_status(response.status, response.headers)
+
+
+def of_error(error: BaseException) -> Outcome:
+    match error:
+        case HttpError():
+            return of_response(error.response)
+        case TimedOut():
+            return TIMEOUT
+        case BadCertificate():
+            return UNTRUSTED
+        case NetworkError():
+            return DROPPED if error.sent else UNREACHABLE
+        case Blocked():
+            return CAPTCHA
+        case Retry():
+            return RETRY_ASKED
+    return OTHER
+
+
+def classify(attempt: Attempt, result: Result, handled: Container[int]) -> Outcome:
+    """What an attempt's result means. `handled` has the statuses that the spider takes."""
+    response, purpose = attempt.response, attempt.entry.purpose
+    if isinstance(result, BaseException):
+        outcome = of_error(result)
+    else:
+        outcome = of_response(response) if response else OTHER
+    if outcome is FORBIDDEN and response:
+        is_expected = response.status in handled or purpose is purposes.ROBOTS
+        return CLIENT_ERROR if is_expected else FORBIDDEN
+    if purpose is purposes.PROBE and isinstance(result, Failure):  # that page has worked before
+        if outcome is OTHER:
+            return DROPPED
+        if outcome is REDIRECT or outcome is NO_PAGE:
+            return PROBE_REDIRECTED
+    return outcome
+
+
+def http_error(response: Response) -> HttpError:
+    """The failure for a status that the spider does not take. A broken link is no loss."""
+    return HttpError(response, broken_link=of_response(response) is NOT_FOUND)
+
+
+def becomes_get(method: str, status: int) -> bool:
+    """Whether a redirect turns a request into a GET without a body, by the Fetch standard."""
+    return method != "HEAD" if status == 303 else status in (301, 302) and method == "POST"

@@ -1,1 +1,0 @@
-"""Runs the spider's code on pages, and records what it gives."""

@@ -1,0 +1,138 @@
+"""What every process of a crawl does: open the pipelines, run an engine, close the user's code."""
+
+import logging
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+
+from crawler import usercode
+from crawler.engine.assembly import EngineOptions, assemble
+from crawler.engine.engine import GRACE, Engine
+from crawler.errors import CannotContinue, InternalError, UsageError
+from crawler.jobs import Job
+from crawler.pipelines import Pipelines
+from crawler.runner.closing import close_users_code
+from crawler.runner.collector import fewer_collections
+from crawler.runner.components import Components
+from crawler.runner.options import RunOptions
+from crawler.store import metadata, tokens
+from crawler.store.database import LeaseLost
+from crawler.store.thread import StoreThread
+from crawler.store.worker import Worker
+
+logger = logging.getLogger("crawler")
+
+T = TypeVar("T")
+
+
+class Run:
+    """Make it and call `close` on the event loop that runs it."""
+
+    def __init__(self, options: RunOptions, components: Components, job: Job) -> None:
+        self.options, self.job = options, job
+        self._components = components
+        self._thread = StoreThread()
+        self._in_store = self._thread.insist
+        self._engine: Engine | None = None
+        self._reason = ""  # why it has stopped early
+        self._stopped = self._signalled = False
+
+    @property
+    def is_crawling(self) -> bool:
+        return self._engine is not None
+
+    def stop(self, reason: str, at_once: bool = False) -> None:
+        self._reason, self._stopped = self._reason or reason, True
+        self.job.store.database.stop_waiting()
+        if self._engine:
+            self._engine.stop(0 if at_once else GRACE)
+
+    def stop_for_signal(self, number: signal.Signals) -> None:
+        """Stop, and give the user's closing code only a moment."""
+        self._signalled = True
+        self.stop(number.name)
+
+    async def close(self) -> None:
+        await self._in_store(self.job.held.close)
+        self._thread.close()
+
+    async def _open_pipelines(self) -> Pipelines:
+        spider = self._components.spider
+        pipelines = Pipelines(spider, self._components.pipelines, bool(spider.settings.files))
+        try:
+            await pipelines.open()
+        except UsageError:
+            await close_users_code(spider, pipelines, None)
+            raise
+        return pipelines
+
+    def _engine_options(self, pipelines: Pipelines) -> EngineOptions:
+        return EngineOptions(
+            spider=self._components.spider,
+            allowed=self._components.allowed,
+            pipelines=pipelines,
+            middleware=self._components.middleware,
+            store_thread=self._thread,
+            cache=self.options.cache_path,
+            transport=self.options.transport,
+        )
+
+    async def _crawl(self, options: EngineOptions, token: int) -> str | None:
+        """Run an engine, and a new one whenever the lease is lost.
+
+        Returns why the job is over, or None if the run was stopped before that.
+        """
+        store = self.job.store
+        worker = Worker(store, token, self.options.shared, self.options.limit)
+        while True:
+            try:
+                with fewer_collections():
+                    is_over = await self._run_engine(options, worker)
+                break
+            except LeaseLost as lost:
+                logger.warning("Joining the job anew: %s.", lost)
+                await self._in_store(tokens.dismiss_process, store, token)
+                await self._before_rejoining()
+                worker.token = tokens.after(worker.token)
+        if not is_over:
+            return None
+        closing = await self._in_store(store.get, metadata.CLOSING)
+        return closing.reason if closing and closing.reason else "finished"
+
+    async def _run_engine(self, options: EngineOptions, worker: Worker) -> bool:
+        async with assemble(options, worker) as engine:
+            self._engine = engine
+            if self._stopped:
+                engine.stop(0)
+            try:
+                return await engine.run()
+            finally:
+                self._engine = None
+
+    async def _before_rejoining(self) -> None:
+        """Raise CannotContinue if what was not committed cannot be done again."""
+
+    async def _close_users_code(self, pipelines: Pipelines, ending: str | None) -> list[str]:
+        """Returns the faults. After a signal, a stuck pipeline may not keep the outputs open."""
+        seconds = GRACE if self._signalled else None
+        spider = self._components.spider
+        return await close_users_code(spider, pipelines, ending or "shutdown", seconds)
+
+    def _fail(self, error: Exception) -> None:
+        """Log why the run cannot go on. An error that nothing has explained is our own fault."""
+        problem = error if isinstance(error, CannotContinue | UsageError) else InternalError(error)
+        message = self.options.settings.redact(str(problem))
+        trace = problem.__cause__ if isinstance(problem, InternalError) else None
+        logger.error("%s", message, exc_info=trace)
+        if not self._signalled:
+            self._reason = message
+
+
+def run_on_new_loop(main: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on uvloop. A sys.exit() in any task ends the loop, and is no success."""
+    try:
+        return uvloop.run(main)
+    except SystemExit as error:
+        raise CannotContinue(f"A task ended the crawl. {usercode.one_line(error)}") from error

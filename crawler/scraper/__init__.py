@@ -1,0 +1,1 @@
+"""Runs the spider's start() and callbacks, and collects what they give."""

@@ -40,7 +40,7 @@ def page(path: str) -> str | None:
     if match and match[1] != "product" and 1 <= number <= PRODUCTS // PER_PAGE:
         shown = range((number - 1) * PER_PAGE + 1, number * PER_PAGE + 1)
         cards = "".join(f'<li class="product"><a href="/product/{n}">{_name(n)}</a>' for n in shown)
-        more = f'<a class="next" href="/page/{number + 1}">Next</a>' * (shown[-1] < PRODUCTS)
+        more = f'<a class="next" href="/page/{number + 1}">Next</a>' if shown[-1] < PRODUCTS else ""
         return f"<title>The practice shop</title><h1>Page {number}</h1><ul>{cards}</ul>{more}"
     return None
 

@@ -40,9 +40,9 @@ class Result:
 def fake_response(
     page: Content, url: str = "https://example.com/", **options: Unpack[RequestOptions]
 ) -> Response:
-    """A response from markup, a saved file or an answer. The options are those of its request."""
-    answer, request = _answer(page), Request(url, **options)
-    return Response(request.url, answer.status_code, answer.headers, answer.content, request)
+    """A response from markup, a saved file or httpx's. The options are those of its request."""
+    reply, request = _as_httpx(page), Request(url, **options)
+    return Response(request.url, reply.status_code, reply.headers, reply.content, request)
 
 
 def run_callback(
@@ -71,8 +71,8 @@ def run_spider(
 
     def serve(request: httpx.Request) -> httpx.Response:
         page = known.get(urls.canonical(request.extensions["url"]), httpx.Response(404))
-        answer = _answer(page(request) if callable(page) else page)
-        return httpx.Response(answer.status_code, headers=answer.headers, stream=answer.stream)
+        reply = _as_httpx(page(request) if callable(page) else page)
+        return httpx.Response(reply.status_code, headers=reply.headers, stream=reply.stream)
 
     @contextlib.contextmanager
     def offline() -> Iterator[RunOptions]:
@@ -93,7 +93,7 @@ def run_spider(
     return library.run_blocking(collect())
 
 
-def _answer(page: Content) -> httpx.Response:
+def _as_httpx(page: Content) -> httpx.Response:
     if isinstance(page, httpx.Response):
         return page
     if isinstance(page, str):

@@ -21,8 +21,8 @@ class Hangup(bytes):
     """Bytes after which the connection is closed."""
 
 
-def answer(body="", status=200, *lines, **headers):
-    """`answer("<p>hi", 200, set_cookie="a=1")`. Whole header lines may follow the status."""
+def reply(body="", status=200, *lines, **headers):
+    """`reply("<p>hi", 200, set_cookie="a=1")`. Whole header lines may follow the status."""
     kind = "text/html; charset=utf-8" if isinstance(body, str) else "text/html"
     data = body.encode() if isinstance(body, str) else body
     fields = {"content_type": kind, "content_length": len(data)} | headers
@@ -31,7 +31,7 @@ def answer(body="", status=200, *lines, **headers):
 
 
 def status(code, **headers):
-    return answer("", code, **headers)
+    return reply("", code, **headers)
 
 
 def moved(location, code=302, **headers):
@@ -56,6 +56,16 @@ def until(condition, seconds=30):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.005)
     return result
+
+
+def settled(measure, quiet=0.4):
+    """The value of `measure()` once it has stopped changing: how far a held-back crawl gets."""
+    value, since = measure(), time.monotonic()
+    while time.monotonic() - since < quiet:
+        time.sleep(0.01)
+        if (latest := measure()) != value:
+            value, since = latest, time.monotonic()
+    return value
 
 
 class Site:
@@ -141,4 +151,4 @@ class Site:
             page = page[min(earlier, len(page) - 1)]
         if callable(page):
             page = page(visit)
-        return answer(page) if isinstance(page, str) else page
+        return reply(page) if isinstance(page, str) else page

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from crawler import practice
-from tests.site import answer
+from tests.site import reply
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -51,7 +51,7 @@ def test_sitemap_takes_what_is_new(example, serve):
 def test_api_follows_the_pages(example, serve):
     def page(ids, then):
         body = json.dumps({"results": [{"id": n} for n in ids], "next": then})
-        return answer(body, content_type="application/json")
+        return reply(body, content_type="application/json")
 
     api = serve({"/books": page([1, 2], "?page=2"), "/books?page=2": page([3], None)})
     assert example("api", "-a", f"url={api / 'books'}") == [{"id": 1}, {"id": 2}, {"id": 3}]

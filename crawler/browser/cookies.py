@@ -58,7 +58,10 @@ class SharedCookies:
     async def _read(self) -> dict[_Place, Cookie]:
         cookies = (
             Cookie(
-                *(found["domain"].lstrip("."), found["path"], found["name"], found["value"]),
+                found["domain"].lstrip("."),
+                found["path"],
+                found["name"],
+                found["value"],
                 host_only=not found["domain"].startswith("."),
                 secure=found["secure"],
                 expires=found["expires"] if found["expires"] > 0 else math.inf,

@@ -74,7 +74,7 @@ class Log(logging.Handler):
         try:
             line = text.harmless(self._redact(self.format(record)))
             if not hasattr(record, "relayed"):  # a worker process has added these already
-                level = f"{record.levelname} " * (record.levelno != logging.INFO)
+                level = "" if record.levelno == logging.INFO else f"{record.levelname} "
                 line = f"{time.strftime('%H:%M:%S')} {level}{line}"
             if self._file:
                 self._file.write(f"{time.strftime('%Y-%m-%d')} {line}\n")

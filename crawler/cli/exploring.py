@@ -100,9 +100,9 @@ def shell(url: str, sets: Sequence[str]) -> None:
 
 
 def _get(request: Request, sets: Sequence[str]) -> Response | None:
-    """Through a crawl of its own, so that every setting and middleware applies.
+    """Fetch through a crawl of its own, so that every setting and middleware applies.
 
-    Where no answer came, it says why.
+    Where no response came, it says why.
     """
     results: list[Response | Failure] = []
 

@@ -91,7 +91,7 @@ def failures(found: OpenedJob, form: str) -> None:
     elif form == "json":
         print("[", end="")
         for number, row in enumerate(rows):
-            print("," * bool(number), json.dumps(row), sep="\n", end="")
+            print("," if number else "", json.dumps(row), sep="\n", end="")
         print("\n]")
     else:
         _print_failures(found)
@@ -188,7 +188,7 @@ def _print_failures(found: OpenedJob) -> None:
             state = RequestState(problem.state)
             records = queries.with_cause(found.job.store, state, problem.cause, _EXAMPLES)
             examples = [
-                (s.url + f"  (from {s.referrer})" * bool(_referrer(s)), s.detail or "")
+                (f"{s.url}  (from {s.referrer})" if _referrer(s) else s.url, s.detail or "")
                 for s in records
             ]
         for number, (line, detail) in enumerate(examples):

@@ -28,7 +28,10 @@ class RetryPolicy:
             result = Failure("blocked, says the spider", result.reason)
         if outcome.symptom and isinstance(result, Failure):
             self._outages.failed(attempt, result.cause, outcome.symptom)
-            return await self._after_failure(attempt, outcome, result, after) or result
+            failed_at = time.monotonic()
+            if retry := await self._after_failure(attempt, outcome, result, after):
+                attempt.entry.last_failed = failed_at
+            return retry or result
         if outcome.site_is_up:
             self._outages.succeeded(attempt, is_page=outcome is outcomes.SUCCESS)
         if isinstance(result, Retry):
@@ -49,15 +52,14 @@ class RetryPolicy:
         if breaker.site_at_fault(attempt.sent):
             return Reschedule(backoff(1))
         free = _free_retries(attempt, outcome)
-        last_failed, entry.last_failed = entry.last_failed, time.monotonic()
-        if retry := _free_retry(attempt, free, last_failed, after):
+        if retry := _free_retry(attempt, free, after):
             return retry
         if outcome.retried and (retry := _counted_retry(attempt, after)):
             return retry
         if await self._outages.site_at_fault(attempt, needs_probe=outcome.retried):
             entry.failures = 0
             return Reschedule(backoff(1))
-        return _free_retry(attempt, free, last_failed, after)  # pages may have come meanwhile
+        return _free_retry(attempt, free, after)  # pages may have come meanwhile
 
 
 def _free_retries(attempt: Attempt, outcome: Outcome) -> int:
@@ -67,12 +69,10 @@ def _free_retries(attempt: Attempt, outcome: Outcome) -> int:
     return FREE_503S if outcome is outcomes.UNAVAILABLE and attempt.domain.limiter.refusing else 0
 
 
-def _free_retry(
-    attempt: Attempt, most: int, last_failed: float, after: float | None
-) -> Reschedule | None:
+def _free_retry(attempt: Attempt, most: int, after: float | None) -> Reschedule | None:
     """Another try at no cost, if other pages have got through since this one last failed."""
     entry = attempt.entry
-    if attempt.domain.progress_at <= last_failed or entry.refusals >= most:
+    if attempt.domain.progress_at <= entry.last_failed or entry.refusals >= most:
         return None
     entry.refusals += 1
     return Reschedule(backoff(entry.refusals) if after is None else after)

@@ -86,7 +86,7 @@ class CookieJars:
             if cookie != old and (old or cookie.expires > now):
                 self._change(place, cookie if cookie.expires > now else None)
                 if not old:
-                    self._make_room(place[:2], now)
+                    self._evict_if_full(place[:2], now)
 
     def take_changes(self) -> dict[str, str | None]:
         """What to store since the last call. None stands for a cookie that is gone."""
@@ -107,15 +107,17 @@ class CookieJars:
         session, domain, path, name = place
         paths = self._jars.pop((session, domain), {})
         named = paths.setdefault(path, {})
-        self._count += bool(cookie) - (name in named)
+        if name in named:
+            self._count -= 1
         if cookie:
             named[name] = cookie
+            self._count += 1
         elif named.pop(name, None) is None or not named:
             paths = {path: named for path, named in paths.items() if named}
         if paths:
             self._jars[session, domain] = paths
 
-    def _make_room(self, jar: tuple[str, str], now: float) -> None:
+    def _evict_if_full(self, jar: tuple[str, str], now: float) -> None:
         if self._count > MOST_COOKIES:
             jar = next(iter(self._jars))
         elif sum(map(len, self._jars[jar].values())) <= MOST_FOR_A_DOMAIN:

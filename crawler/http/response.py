@@ -1,4 +1,4 @@
-"""An answer. It stays compressed until it is read, and each further step is taken on first use."""
+"""A response. It stays compressed until it is read, and each further step comes on first use."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ class Response:
 
     @property
     def document(self) -> HtmlDocument:
-        """For the framework, which only reads it. Spiders use `tree`."""
+        """The parsed page, for the framework, which only reads it. Spiders use `tree`."""
         if self._document is None:
             # The parser reads UTF-8, so most pages need never become a str.
             as_is = self.encoding == "utf-8" and not self.body.startswith(codecs.BOM_UTF8)

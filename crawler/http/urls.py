@@ -11,7 +11,7 @@ MAX_URL_LENGTH = 8192
 WEB_SCHEMES = ("http://", "https://")
 
 _ROOTED = ("/", *WEB_SCHEMES)  # such links mean the same on every page of a site
-_MOST_SITE_LINKS = 200
+_LONGEST_CACHED_LINK = 200
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)
 _QUERY = re.compile(r"\?[^#]*")
@@ -52,26 +52,24 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
 def resolve_all(links: Iterable[str | None], base: str, encoding: str) -> list[str]:
     """The http and https URLs that a page's links lead to. One unusable link costs no other."""
     resolve, site = resolver(base, encoding), before_path(base)
-    known, found = _site_links(site, encoding), []
+    resolve_rooted, found = _site_resolver(site, encoding), []
     for link in links:
-        if url := known.get(link):
-            found.append(url)
+        if link is None:
             continue
         try:
-            url = "" if link is None else resolve(link)
+            is_rooted = link.startswith(_ROOTED) and len(link) < _LONGEST_CACHED_LINK
+            url = resolve_rooted(link) if is_rooted else resolve(link)
         except ValueError:
             continue
-        if link is not None and url.startswith(WEB_SCHEMES):
+        if url.startswith(WEB_SCHEMES):
             found.append(url)
-            if link.startswith(_ROOTED) and len(known) < _MOST_SITE_LINKS and len(url) < 200:
-                known[link] = url
     return found
 
 
 @lru_cache(maxsize=256)
-def _site_links(site: str, encoding: str) -> dict[str | None, str]:
-    """The first links met on a site, which are mostly its menus: every page has them again."""
-    return {}
+def _site_resolver(site: str, encoding: str) -> Callable[[str], str]:
+    """A resolver that remembers a site's latest links, since every page has its menus again."""
+    return lru_cache(maxsize=200)(resolver(site, encoding))
 
 
 def escape_bytes(raw: bytes) -> str:

@@ -90,7 +90,7 @@ class Slots:
 
 
 def _read(attempt: Attempt, response: Response) -> tuple[Signal, float | None]:
-    """Take note of a response's quota, and return its signal and its Retry-After."""
+    """Pass a response's quota to the limiter, and return its signal and its Retry-After."""
     outcome, domain = outcomes.of_response(response), attempt.domain
     domain.breaker.has_responded = True
     if quota := read_quota(response.headers, time.time()):

@@ -62,7 +62,7 @@ def _totals(report: Report) -> str:
     totals = {"items": report.items, "pages": report.done, "skipped": report.skipped}
     totals |= {"lost": report.lost} | ({"to go": report.open} if report.open else {})
     cards = (
-        f'<div><dt>{name}<dd class="{"lost" * bool(n and name == "lost")}">{n:,}</div>'
+        f'<div><dt>{name}<dd class="{"lost" if n and name == "lost" else ""}">{n:,}</div>'
         for name, n in totals.items()
     )
     return f"<dl>{''.join(cards)}</dl>"
@@ -83,7 +83,7 @@ def _problems(report: Report, again: str) -> str:
 def _bars(title: str, counts: Mapping[str, int], whole: int) -> str:
     rows = [
         f'<td>{_safe(name)}<td class="bar"><i style="--part: {n / (whole or 1):.1%}"></i>'
-        f'<td class="n">{n:,}<td class="n {"lost" * (not n)}">{text.share(n, whole)}'
+        f'<td class="n">{n:,}<td class="n {"" if n else "lost"}">{text.share(n, whole)}'
         for name, n in islice(counts.items(), _MOST_BARS)
     ]
     if len(counts) > _MOST_BARS:

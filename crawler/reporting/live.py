@@ -56,7 +56,8 @@ def _bar(title: str, progress: Progress, width: int) -> Table:
     name.truncate(width // 4, overflow="ellipsis")
     figures = Text(f"{text.share(progress.ended, known):>4}  ")
     if width >= _ROOMY:
-        figures.append(text.duration(progress.seconds) + ", " * bool(left), "dim")
+        elapsed = text.duration(progress.seconds)
+        figures.append(f"{elapsed}, " if left else elapsed, "dim")
     if left:
         figures.append(f"about {text.duration(left)} left", "dim")
     # The bar's length does not depend on the figures, or it would twitch.
@@ -87,7 +88,7 @@ def _counts(progress: Progress, width: int) -> Text:
 
 def _domains(rows: list[DomainRow], width: int) -> Table:
     """A narrow terminal goes without latency and errors."""
-    figures = ["open", "limit", *["latency", "errors"] * (width >= _ROOMY)]
+    figures = ["open", "limit", "latency", "errors"] if width >= _ROOMY else ["open", "limit"]
     room = width - sum(len(name) + 2 for name in figures) - 2
     reasons = min(max(len("held back by"), *(len(row.held_by) for row in rows)), room // 2 + 3)
     table = Table(box=None, header_style="dim", pad_edge=False)

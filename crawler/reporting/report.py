@@ -90,9 +90,8 @@ def _faults(report: Report, settings: Settings, closing: metadata.Closing | None
         faults.append(f"{report.lost:,} of {report.done + report.lost:,} requests lost")
     results = report.items + report.tallies.get(FILES_SAVED, 0)
     if results < settings.min_items and not (closing and closing.reason == metadata.LIMIT_REACHED):
-        faults.append(
-            f"{results:,} item{'s' * (results != 1)}, and `min_items` is {settings.min_items:,}"
-        )
+        noun = "item" if results == 1 else "items"
+        faults.append(f"{results:,} {noun}, and `min_items` is {settings.min_items:,}")
     if closing and closing.is_error:
         faults.append(f"closed with an error: {closing.reason}")
     return faults

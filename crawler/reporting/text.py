@@ -20,11 +20,13 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{seconds:.{int(seconds < 10)}f} s"
+    if minutes:
+        return f"{minutes} min {rest} s"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def speed(per_second: float) -> str:
-    """A crawl that is held to "30/min" should not read as standing still."""
+    """A rate, by the minute if it is slow, so that it does not read as standing still."""
     if 0 < per_second < 1:
         return f"{per_second * 60:.0f}/min"
     return f"{per_second:,.0f}/s"
@@ -78,8 +80,8 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
     outputs = ", ".join(map(place, report.outputs))
     requests = f"{report.done:,} done, {report.skipped:,} skipped, {report.lost:,} lost"
     rows = [
-        ("Requests", requests + f", {report.open:,} to go" * bool(report.open)),
-        ("Items", f"{report.items:,}" + f" in {outputs}" * bool(outputs)),
+        ("Requests", f"{requests}, {report.open:,} to go" if report.open else requests),
+        ("Items", f"{report.items:,} in {outputs}" if outputs else f"{report.items:,}"),
     ]
     if len(report.domains) > 1:
         rows.append(("Domains", _listed({name: f"{n:,}" for name, n in report.domains.items()})))
@@ -90,7 +92,7 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
         if counts:
             rows.append((label, _listed({name: f"{n:,}" for name, n in counts.items()}, 50)))
     for problem in distinct(report.problems):
-        example = problem.example and f", such as {problem.example}"
+        example = f", such as {problem.example}" if problem.example else ""
         rows.append((problem.state.capitalize(), f"{problem.count:,} × {problem.cause}{example}"))
     if next_step := advice(report, again):
         rows.append(("Next", next_step))
@@ -98,17 +100,18 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
 
 
 def distinct(problems: list[Problem]) -> list[Problem]:
-    """A lost item makes its page a loss too. Where the two rows say the same, one is enough."""
+    """The problems, without the row of lost pages where it only repeats that of their items."""
     of_items = {(each.cause, each.count) for each in problems if each.state == "lost item"}
     return [p for p in problems if p.state != "lost" or (p.cause, p.count) not in of_items]
 
 
 def share(part: int, whole: int) -> str:
-    """Never rounds to all or to none."""
+    """A percentage that is never rounded to all or to none."""
     percent = round(100 * part / whole) if whole else 0
-    return f"{min(max(percent, int(part > 0)), 100 - (part < whole))}%"
+    least, most = 1 if part else 0, 99 if part < whole else 100
+    return f"{min(max(percent, least), most)}%"
 
 
 def _listed(values: dict[str, str], most: int = _MOST) -> str:
     shown = ", ".join(f"{name} {value}" for name, value in islice(values.items(), most))
-    return shown + f", and {len(values) - most:,} more" * (len(values) > most)
+    return f"{shown}, and {len(values) - most:,} more" if len(values) > most else shown

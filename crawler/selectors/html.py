@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 _UNSEEN = {"head", "iframe", "noscript", "script", "style", "template", "title"}
 _BREAKS = {
-    *("address", "article", "aside", "blockquote", "br", "button", "caption", "center", "dd"),
-    *("details", "dialog", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form"),
-    *("h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "legend", "li", "main", "menu", "nav"),
-    *("ol", "option", "p", "pre", "section", "summary", "table", "td", "th", "tr", "ul"),
-}
+    "address", "article", "aside", "blockquote", "br", "button", "caption", "center", "dd",
+    "details", "dialog", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form",
+    "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "legend", "li", "main", "menu", "nav",
+    "ol", "option", "p", "pre", "section", "summary", "table", "td", "th", "tr", "ul",
+}  # fmt: skip
 
 
 class HtmlDocument:

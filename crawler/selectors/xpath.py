@@ -68,7 +68,9 @@ def _translate(query: str, html: bool) -> str:
     try:
         for selector in cssselect.parse(query):
             tree, target, attribute, deep = split_target(selector)
-            path = f"descendant-or-self::{translator.xpath(tree)}" + "/descendant-or-self::*" * deep
+            path = f"descendant-or-self::{translator.xpath(tree)}"
+            if deep:
+                path += "/descendant-or-self::*"
             if target == "text":
                 path += "/text()"
             elif target == "attribute":

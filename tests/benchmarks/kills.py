@@ -69,7 +69,8 @@ def survive(project, kills, seed):
             if rng.random() < 0.8 and not finishing:  # otherwise start-up and closing get it too
                 until(lambda seen=seen: len(site.log) > seen)
             time.sleep(rng.uniform(0, 0.6))
-            met += process.poll() is None
+            if process.poll() is None:
+                met += 1
             process.kill()
             process.wait()
         finishing.append(True)

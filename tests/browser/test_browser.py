@@ -5,7 +5,7 @@ import signal
 from crawler import Render, Request, Spider
 from tests.browser.pages import RENDER, scripted
 from tests.conftest import Follower
-from tests.site import answer, status
+from tests.site import reply, status
 
 
 def test_waiting_for_a_selector_and_the_hook(serve, crawl):
@@ -92,7 +92,7 @@ def test_a_login_in_the_browser(serve, crawl):
     site = serve(
         {
             "/login": scripted("await get('/api'); show(await get('/in', {method: 'POST'}))"),
-            "/in": [answer("", 200, set_cookie=f"id={n}") for n in (1, 2)],
+            "/in": [reply("", 200, set_cookie=f"id={n}") for n in (1, 2)],
             "/api": api,
             ...: scripted("show(await get('/api'))"),
         }

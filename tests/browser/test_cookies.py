@@ -1,6 +1,6 @@
 from crawler import Render, Request, Spider
 from tests.browser.pages import scripted
-from tests.site import answer
+from tests.site import reply
 
 
 def test_cookies_go_both_ways(serve, crawl):
@@ -15,8 +15,8 @@ def test_cookies_go_both_ways(serve, crawl):
     lines = [f"Set-Cookie: {each}" for each in ("old=1", "hidden=1; HttpOnly", "latin=\xe9")]
     site = serve(
         {
-            "/": answer(scripted(code), 200, *lines),
-            "/api": answer("", 200, set_cookie="api=1"),
+            "/": reply(scripted(code), 200, *lines),
+            "/api": reply("", 200, set_cookie="api=1"),
             "/plain": "",
             "/other": scripted("show(document.cookie)"),
         }

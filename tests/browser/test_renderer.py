@@ -2,13 +2,13 @@ import sys
 
 import pytest
 
-from tests.site import answer
+from tests.site import reply
 
 RENDER = {"default": {"render": True}}
 
 
 def test_only_a_page_to_render_imports_the_browser(serve, project):
-    site = serve({"/": answer("{}", content_type="application/json"), "/empty": answer("", 204)})
+    site = serve({"/": reply("{}", content_type="application/json"), "/empty": reply("", 204)})
     project.spider(
         site.url,
         site / "empty",

@@ -3,7 +3,7 @@ import gzip
 from crawler import Render, Request
 from tests.browser.pages import RENDER, scripted
 from tests.conftest import Follower
-from tests.site import answer, moved, status
+from tests.site import moved, reply, status
 
 
 def waiting_for_text(*urls, **options):
@@ -20,8 +20,8 @@ def test_a_page_builds_itself_from_an_api_without_its_media(serve, crawl):
     site = serve(
         {
             "/": scripted(code, html),
-            "/app.js": answer("API = '/api'", content_type="text/javascript"),
-            "/api": answer(gzip.compress(b"built"), content_encoding="gzip"),
+            "/app.js": reply("API = '/api'", content_type="text/javascript"),
+            "/api": reply(gzip.compress(b"built"), content_encoding="gzip"),
         }
     )
     assert crawl(site.url, domains=RENDER).values() == ["built"]

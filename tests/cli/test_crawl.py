@@ -4,7 +4,7 @@ import json
 import pytest
 
 from crawler.cli import console
-from tests.site import after, anchors, answer, status, until
+from tests.site import after, anchors, reply, status, until
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_the_cache_replays_pages_but_not_errors(cli, here, serve):
 def test_a_url_needs_no_code(cli, here, serve):
     elsewhere = serve({}, "127.0.0.2")
     home = "<title>Start</title>" + anchors("/more", "/data", "/a.png", elsewhere.url)
-    data = answer("{}", content_type="application/json")
+    data = reply("{}", content_type="application/json")
     site = serve({"/": home, "/more": "<title>More</title><p>Some  words", "/data": data})
     assert cli("crawl", site.url, "-o", "items.jsonl").code == 0
     assert here.items()[1:] == [{"url": site / "more", "title": "More", "text": "Some words"}]

@@ -3,7 +3,7 @@ import sys
 import tomllib
 
 from crawler.settings import load_settings
-from tests.site import answer, moved
+from tests.site import moved, reply
 
 
 def test_help_imports_none_of_the_machinery():
@@ -69,7 +69,7 @@ def test_settings_prints_in_an_ascii_locale(project, monkeypatch):
 
 
 def test_fetch_uses_the_projects_settings(cli, here, serve):
-    site = serve({"/": moved("/page"), "/page": answer("<p>é<p>two", x_shop="open")})
+    site = serve({"/": moved("/page"), "/page": reply("<p>é<p>two", x_shop="open")})
     here.write("settings.toml", "user_agent = 'tester'")
     assert cli("fetch", site.url).out == "<p>é<p>two"
     assert cli("fetch", site.url, "--css", "p::text").out == "é\ntwo\n"

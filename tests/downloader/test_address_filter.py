@@ -79,7 +79,8 @@ def test_a_host_that_the_user_named_may_be_private(serve, crawl, how):
         allowed_domains = ["127.0.0.1", "inside.test"] if how == "allowed_domains" else []
 
     settings = {"rule": {"domains": {"inside.test": {}}}, "allow_private": {"allow_private": True}}
-    crawl(site.url, *[url + "/"] * (how == "start"), spider=Scoped, **settings.get(how, {}))
+    starts = [site.url, url + "/"] if how == "start" else [site.url]
+    crawl(*starts, spider=Scoped, **settings.get(how, {}))
     assert "/page" in inside.paths and ("/sub" in inside.paths) == (how == "allow_private")
 
 

@@ -13,7 +13,7 @@ from crawler import Failure, NetworkError
 from crawler.downloader.aiohttp_transport import AiohttpTransport, Connector
 from crawler.downloader.transport import WireRequest
 from crawler.errors import ProxyFailure
-from tests.site import Hangup, answer, status
+from tests.site import Hangup, reply, status
 
 OPENING = b"HTTP/1.1 200 OK\r\n"
 
@@ -66,13 +66,14 @@ def test_the_idlest_connections_make_way(serve):
 
 def test_connections_in_use_count_and_an_evicted_one_is_closed_first(serve):
     def unfinished(visit):
-        return answer("part", content_length=99)
+        return reply("part", content_length=99)
 
     def sockets_to(site):
         found = 0
         for descriptor in map(int, os.listdir("/dev/fd")):
             with contextlib.suppress(OSError), socket.fromfd(descriptor, socket.AF_INET, 1) as end:
-                found += end.getpeername() == (site.host, site.port)
+                if end.getpeername() == (site.host, site.port):
+                    found += 1
         return found
 
     idle, busy = serve({...: "ok"}), serve({...: unfinished})
@@ -91,7 +92,7 @@ def test_connections_in_use_count_and_an_evicted_one_is_closed_first(serve):
 
 
 def test_a_connection_whose_response_was_not_read_is_not_reused(serve):
-    site = serve({"/long": answer("part", content_length=99), "/next": "ok"})
+    site = serve({"/long": reply("part", content_length=99), "/next": "ok"})
 
     async def leave_early(client):
         await (await client.send(site / "long")).aclose()
@@ -140,12 +141,12 @@ PACKED = gzip.compress(b"ok")
 @pytest.mark.parametrize(
     ("method", "raw", "body"),
     [
-        ("HEAD", answer("", content_length=99), b""),
+        ("HEAD", reply("", content_length=99), b""),
         ("GET", Hangup(OPENING + b"\r\nok"), b"ok"),
-        ("GET", answer(PACKED, content_encoding="gzip"), PACKED),
-        ("GET", answer("ok", x_long="a" * 200_000), b"ok"),
-        ("GET", answer("ok", 200, *["Link: a"] * 1900), b"ok"),
-        ("GET", b"HTTP/1.1 103 Early Hints\r\n\r\n" * 2 + answer("ok"), b"ok"),
+        ("GET", reply(PACKED, content_encoding="gzip"), PACKED),
+        ("GET", reply("ok", x_long="a" * 200_000), b"ok"),
+        ("GET", reply("ok", 200, *["Link: a"] * 1900), b"ok"),
+        ("GET", b"HTTP/1.1 103 Early Hints\r\n\r\n" * 2 + reply("ok"), b"ok"),
     ],
     ids=["no body", "until closed", "compressed", "long header", "many headers", "interim"],
 )
@@ -158,7 +159,7 @@ def test_the_parser_takes_its_settings(serve, method, raw, body):
     "raw",
     [
         b"SSH-2.0-OpenSSH\r\n\r\n",
-        answer("ok", x_long="a" * 300_000),
+        reply("ok", x_long="a" * 300_000),
         OPENING + b"Content-Length: 9\r\n\r\ncut",
         OPENING + b"Transfer-Encoding: chunked\r\n\r\n3\r\ncut\r\n",
         OPENING + b"Transfer-Encoding: chunked\r\n\r\n3\r\ncut\r\nzz\r\n",

@@ -7,7 +7,7 @@ import pytest
 
 from crawler import Request
 from tests.conftest import Follower
-from tests.site import Hangup, anchors, answer
+from tests.site import Hangup, anchors, reply
 
 pytestmark = pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
 
@@ -18,14 +18,14 @@ OPENING = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n"
 @pytest.mark.parametrize(
     "raw",
     [
-        answer(OK).replace(b"\r\n", b"\n"),
-        answer(OK, content_security_policy="a" * 20_000),
-        answer(OK, 200, *(f"Link: </{n}>" for n in range(200))),
-        answer(OK, x_name="caf\xe9"),
-        answer(OK).replace(b"200 -", b"200 Gef\xfcnden"),
-        b"HTTP/1.1 103 Early Hints\r\n\r\n" + answer(OK),
+        reply(OK).replace(b"\r\n", b"\n"),
+        reply(OK, content_security_policy="a" * 20_000),
+        reply(OK, 200, *(f"Link: </{n}>" for n in range(200))),
+        reply(OK, x_name="caf\xe9"),
+        reply(OK).replace(b"200 -", b"200 Gef\xfcnden"),
+        b"HTTP/1.1 103 Early Hints\r\n\r\n" + reply(OK),
         Hangup(b"HTTP/1.0 200 OK\r\n\r\n" + OK),
-        answer(gzip.compress(OK[:3]) + gzip.compress(OK[3:]), content_encoding="gzip"),
+        reply(gzip.compress(OK[:3]) + gzip.compress(OK[3:]), content_encoding="gzip"),
     ],
     ids=["LF", "long", "many", "latin-1", "reason", "hints", "1.0", "gzip members"],
 )
@@ -36,7 +36,7 @@ def test_untidy_http(serve, crawl, transport, raw):
 @pytest.mark.parametrize(
     "cut",
     [
-        answer(gzip.compress(b"<p>cut" + bytes(range(256)) * 9)[:200], content_encoding="gzip"),
+        reply(gzip.compress(b"<p>cut" + bytes(range(256)) * 9)[:200], content_encoding="gzip"),
         Hangup(OPENING + b"Content-Length: 99\r\n\r\n<p>cut"),
         Hangup(OPENING + b"Transfer-Encoding: chunked\r\n\r\n6\r\n<p>cut\r\n"),
     ],
@@ -61,7 +61,7 @@ def test_links_are_sent_as_a_browser_sends_them(serve, crawl, transport):
     assert [visit.headers.get("referer") for visit in site.visits()] == [None] + [site / ""] * 6
 
 
-def test_one_deadline_covers_a_dripping_answer(serve, crawl, transport):
+def test_one_deadline_covers_a_dripping_response(serve, crawl, transport):
     def drip(visit):
         yield OPENING + b"\r\n"
         for _ in range(100):
@@ -78,14 +78,14 @@ def test_max_size_counts_decompressed_bytes_and_stops_early(serve, crawl, transp
         while True:
             yield b"x" * 65536
 
-    bomb = answer(gzip.compress(b"x" * 5_000_000), content_encoding="gzip")
+    bomb = reply(gzip.compress(b"x" * 5_000_000), content_encoding="gzip")
     site = serve({"/bomb": bomb, "/endless": endless})
     crawled = crawl(site / "bomb", site / "endless", transport=transport, max_size="1MB")
     assert crawled.causes() == {"larger than max_size": 2} and len(site.visits()) == 2
 
 
 def test_a_page_that_upsets_a_parser_costs_no_other(serve, crawl, transport):
-    site = serve({"/": anchors("odd", "fine"), "/odd": answer(b"<meta"), "/fine": "<p>ok"})
+    site = serve({"/": anchors("odd", "fine"), "/odd": reply(b"<meta"), "/fine": "<p>ok"})
     crawled = crawl(site.url, transport=transport)
     assert crawled.values() == ["ok"] and crawled.report.done + crawled.report.lost == 3
 
@@ -121,8 +121,8 @@ def test_a_request_arrives_byte_for_byte(serve, crawl, transport):
     assert "content-type" not in visit.headers
 
 
-def test_answers_without_a_body_leave_the_connection_usable(serve, crawl, transport):
-    site = serve({"/head": answer("", content_length=99), "/none": answer("", 204), ...: "<p>ok"})
+def test_responses_without_a_body_leave_the_connection_usable(serve, crawl, transport):
+    site = serve({"/head": reply("", content_length=99), "/none": reply("", 204), ...: "<p>ok"})
     requests = Request(site / "head", method="HEAD"), Request(site / "none"), Request(site / "page")
     crawled = crawl(spider=sending(*requests), transport=transport, concurrency=1)
     assert crawled.values() == ["ok"] and crawled.report.done == 3

@@ -9,7 +9,7 @@ import pytest
 
 from crawler import CannotContinue, Failure, Request, Spider
 from crawler.downloader import FileStore
-from tests.site import Hangup, answer, until
+from tests.site import Hangup, reply, until
 
 
 def saving(*pairs):
@@ -41,7 +41,7 @@ def save(files, name, url="http://a.example/", error=None):
 
 def test_the_callback_gets_path_and_checksum(serve, crawl, project):
     data = bytes(range(256)) * 4000
-    site = serve({"/a": answer(gzip.compress(data), content_encoding="gzip")})
+    site = serve({"/a": reply(gzip.compress(data), content_encoding="gzip")})
     crawled = crawl(spider=saving((site / "a", "x/a.bin")), domains={"default": {"max_size": 100}})
     path, digest = project.root / "files/x/a.bin", hashlib.sha256(data).hexdigest()
     assert crawled.items == [{"path": str(path), "size": len(data), "sha256": digest}]
@@ -52,13 +52,13 @@ def test_the_time_limit_is_on_stalls(serve, crawl, project):
     over = threading.Event()
 
     def slow(visit):
-        yield answer(content_length=15)
+        yield reply(content_length=15)
         for _ in range(15):
             time.sleep(0.1)
             yield b"x"
 
     def stalled(visit):
-        yield answer("x", content_length=2)
+        yield reply("x", content_length=2)
         over.wait(60)
 
     site = serve({"/slow": slow, "/stalled": stalled})
@@ -70,7 +70,7 @@ def test_the_time_limit_is_on_stalls(serve, crawl, project):
 
 
 def test_a_cut_file_is_fetched_again_and_a_large_one_is_not_kept(serve, crawl, project):
-    site = serve({"/cut": [Hangup(answer("wh", content_length=5)), "whole"], "/large": "x" * 11})
+    site = serve({"/cut": [Hangup(reply("wh", content_length=5)), "whole"], "/large": "x" * 11})
     spider = saving((site / "cut", "cut"), (site / "large", "large"))
     crawled = crawl(spider=spider, domains={"default": {"max_file_size": 10}})
     assert crawled.causes() == {"larger than max_file_size": 1}
@@ -81,7 +81,7 @@ def test_a_kill_leaves_no_half_file(serve, project):
     killed = threading.Event()
 
     def half(visit):
-        yield answer("x" * 500_000, content_length=1_000_000)
+        yield reply("x" * 500_000, content_length=1_000_000)
         killed.wait(60)
 
     site, folder = serve({"/": [half, "whole"]}), project.root / "files"

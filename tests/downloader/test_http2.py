@@ -1,5 +1,6 @@
 import pytest
 
+from crawler.downloader import httpx_pools
 from tests.site import anchors
 
 MIRROR = 'location / { return 200 "<p>$server_protocol $connection"; }'
@@ -37,3 +38,11 @@ def test_bodies_that_are_broken_off_do_not_block_the_connection(servers, crawl2)
     urls = [*(f"{site}/large?{n}" for n in range(3)), f"{site}/small"]
     crawled = crawl2(*urls, max_size="100KB", concurrency=1, retries=0, timeout=10)
     assert (len(crawled.items), crawled.causes()) == (1, {"larger than max_size": 3})
+
+
+def test_only_so_many_idle_pools_stay_open(serve, crawl, monkeypatch):
+    monkeypatch.setattr(httpx_pools, "_MOST_IDLE", 2)
+    sites = [serve({...: ""}) for _ in range(4)]
+    urls = [site / 1 for site in sites] + [sites[3] / 2, sites[0] / 2]
+    crawl(*urls, transport="httpx", robots=False, concurrency=1)
+    assert [visit.connection for visit in sites[3].log + sites[0].log] == [1, 1, 1, 2]

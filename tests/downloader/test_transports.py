@@ -6,7 +6,7 @@ import pytest
 
 from crawler import UsageError
 from crawler.http.compression import decompress
-from tests.site import answer
+from tests.site import reply
 
 
 class Reading(httpx.AsyncHTTPTransport):
@@ -41,7 +41,7 @@ def using(factory, **rule):
 def test_a_body_may_come_raw_read_or_decoded(serve, crawl, factory):
     texts = ["<p>ok", "\n<p>ok</p>" + str(list(range(5000))), "[]<p>ok", "{}<p>ok", "a<p>ok"]
     pages = {
-        f"/{coding}{n}": answer(compress(text.encode()), content_encoding=coding)
+        f"/{coding}{n}": reply(compress(text.encode()), content_encoding=coding)
         for coding, compress in [("gzip", gzip.compress), ("br", brotli.compress)]
         for n, text in enumerate(texts)
     }
@@ -51,7 +51,7 @@ def test_a_body_may_come_raw_read_or_decoded(serve, crawl, factory):
 
 
 def test_a_cut_stream_does_not_pass_for_a_decoded_one(serve, crawl):
-    site = serve({"/": answer(gzip.compress(b"<p>ok")[:10], content_encoding="gzip")})
+    site = serve({"/": reply(gzip.compress(b"<p>ok")[:10], content_encoding="gzip")})
     crawled = crawl(site.url, domains=using("httpx.AsyncHTTPTransport", retries=0))
     assert crawled.causes() == {"body cut short": 1}
 

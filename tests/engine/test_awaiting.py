@@ -11,7 +11,7 @@ PAGES = 150
 
 
 @pytest.mark.parametrize("redirected", [False, True])
-def test_pages_that_await_a_stalled_domain_leave_room_for_others(serve, crawl, redirected):
+def test_pages_that_await_a_stalled_domain_leave_memory_for_others(serve, crawl, redirected):
     others_are_done = threading.Event()
     unparsed = threading.Semaphore(8)  # pages that have yet to show that they await anything
     lists = serve({...: lambda visit: f"<p>{unparsed.acquire(timeout=20)}"})

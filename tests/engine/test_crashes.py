@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.benchmarks.kills import survive
-from tests.site import after, anchors, answer, status, until
+from tests.site import after, anchors, reply, status, until
 
 
 def kill_at(project, site, path):
@@ -26,7 +26,7 @@ def test_kills_at_random_moments_leave_every_output_exact(project):
 def test_cookies_retries_values_and_pauses_come_back(serve, project):
     site = serve(
         {
-            "/": answer("<p>home", set_cookie="id=7"),
+            "/": reply("<p>home", set_cookie="id=7"),
             "/next": [status(500), status(429, retry_after=3), status(500)],
         }
     )

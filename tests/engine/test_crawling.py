@@ -8,11 +8,10 @@ from itertools import pairwise
 
 import pytest
 
-from crawler import CloseSpider, Request, Spider, budget
+from crawler import CloseSpider, Request, Spider
 from crawler.jobs import JobOptions, jobs_of
-from crawler.scraper import start
 from tests.conftest import Follower
-from tests.site import Hangup, after, anchors, answer, moved, status
+from tests.site import Hangup, after, anchors, moved, status
 
 TWENTY = range(20)
 
@@ -110,21 +109,6 @@ def test_a_start_url_that_is_none_costs_no_other(serve, crawl):
     assert (crawled.values(), crawled.causes()) == (["ok"], {"not a usable URL": 1})
 
 
-def test_an_endless_start_is_read_only_as_there_is_room(serve, crawl, monkeypatch):
-    monkeypatch.setattr(start, "MOST_QUEUED", 100)
-    site, read = serve({...: after(0.05)}), []
-
-    class Endless(Follower):
-        def start(self):
-            while True:
-                read.append(1)
-                yield site / len(read)
-
-    crawled = crawl(spider=Endless, limit=120)
-    assert crawled.report.ok and len(crawled.items) == 120 and len(read) < 20_000
-    assert crawled.report.open == 0
-
-
 @pytest.mark.parametrize("error", [False, True])
 def test_close_spider_finishes_the_job(serve, crawl, error):
     class Closer(Spider):
@@ -139,39 +123,6 @@ def test_close_spider_finishes_the_job(serve, crawl, error):
     reasons = []
     report = crawl(serve({...: "<p>"}).url, spider=Closer).report
     assert (report.finished, report.exit_code, reasons) == (True, int(error), ["enough"])
-
-
-def test_downloading_waits_for_a_slow_callback(serve, crawl):
-    site, ahead = serve({...: "<p>"}), []
-
-    class Slow(Spider):
-        def parse(self, response):
-            if not ahead:
-                time.sleep(1)
-            ahead.append(len(site.log))
-
-    crawl(*(site / n for n in range(300)), spider=Slow, concurrency=8)
-    assert 20 < ahead[0] < 100 and len(ahead) == 300
-
-
-def test_large_bodies_cannot_lock_out_an_awaited_request(serve, crawl, monkeypatch):
-    monkeypatch.setattr(budget, "MOST_BYTES", 1000)
-
-    def in_pieces(visit):
-        page = answer("x" * 3000)
-        for offset in range(0, len(page), 1000):
-            time.sleep(0.01)
-            yield page[offset : offset + 1000]
-
-    class Awaiting(Spider):
-        async def parse(self, response):
-            yield {"p": (await response.follow("/small")).text}
-
-    site = serve({"/small": "ok", ...: in_pieces})
-    crawled = crawl(
-        *(site / n for n in range(3)), spider=Awaiting, domains={"default": {"concurrency": 2}}
-    )
-    assert crawled.values() == ["ok"] * 3
 
 
 def test_blocking_the_loop_is_reported_once_with_its_line(serve, crawl, caplog):

@@ -104,3 +104,23 @@ def test_when_behind_only_awaited_requests_go(scheduler_with):
     assert scheduler.pop(0, urgent_only=True).entry is awaited
     assert scheduler.pop(1, urgent_only=True) is None
     assert scheduler.pop(1).entry is page
+
+
+def test_waiting_retries_cannot_fill_the_memory(scheduler_with, monkeypatch):
+    monkeypatch.setattr(module, "MOST_ENTRIES", 100)
+    scheduler = scheduler_with()
+    scheduler.notice("a.test", 0, 0)
+    for _ in range(50):
+        wanted = scheduler.wants(0).get("a.test", 0)
+        leased = [QueueEntry("http://a.test/") for _ in range(wanted)]
+        for entry in leased:
+            scheduler.add(entry, 0, after=60)
+        scheduler.fill(scheduler.domain("a.test"), leased, True, 0)
+    assert 100 <= scheduler.entries <= 150
+
+
+def test_a_domain_with_large_requests_keeps_few_in_memory(scheduler_with):
+    scheduler, entry = scheduler_with(), QueueEntry("http://a.test/", "x" * 200_000)
+    scheduler.add(entry, 0)
+    scheduler.fill(entry.domain, [entry], True, 0)
+    assert scheduler.wants(0) == {"a.test": 8}

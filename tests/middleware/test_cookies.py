@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from crawler import Request, Spider
-from tests.site import anchors, answer, moved, until
+from tests.site import anchors, moved, reply, until
 
 
 @pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
@@ -15,7 +15,7 @@ def test_a_cookie_goes_back_byte_for_byte(serve, crawl, transport, pair):
 
 
 def test_a_spider_reads_and_sets_cookies(serve, crawl):
-    site = serve({"/": answer("", 200, set_cookie="site=1"), "/next": ""})
+    site = serve({"/": reply("", 200, set_cookie="site=1"), "/next": ""})
 
     class Shop(Spider):
         def start(self):
@@ -41,7 +41,7 @@ def test_sessions_stay_apart_across_a_kill(serve, project):
         return f"<p>{visit.headers.get('cookie')}"
 
     # "/last" is asked for only after the page before it, and so its cookie, has been stored.
-    first = [answer(anchors("/last"), 200, set_cookie=f"id=\xe9{n}") for n in (1, 2)]
+    first = [reply(anchors("/last"), 200, set_cookie=f"id=\xe9{n}") for n in (1, 2)]
     site = serve({"/": first, "/last": last})
     project.spider(
         body=f"""

@@ -5,7 +5,7 @@ import pytest
 from crawler import FormRequest, Request
 from tests.conftest import Follower
 from tests.servers import PASSWORD, stored_bytes
-from tests.site import anchors, answer, status, until
+from tests.site import anchors, reply, status, until
 
 
 class Api:
@@ -81,7 +81,7 @@ def test_a_login_by_cookie_is_renewed(serve, crawl):
     def page(visit):
         return "<p>ok" if visit.headers["cookie"] == "id=2" else status(401)
 
-    site = serve({"/login": [answer("", 200, set_cookie=f"id={n}") for n in (1, 2)], "/": page})
+    site = serve({"/login": [reply("", 200, set_cookie=f"id={n}") for n in (1, 2)], "/": page})
 
     class Member(Follower):
         async def login(self):
@@ -112,8 +112,8 @@ def test_a_resume_logs_in_again_and_nothing_of_it_is_stored(serve, project):
         site.url,
         body=f"""
         async def login(self):
-            answer = await FormRequest({site / "login"!r}, formdata={{"password": {PASSWORD!r}}})
-            return {{"Authorization": answer.text}}
+            reply = await FormRequest({site / "login"!r}, formdata={{"password": {PASSWORD!r}}})
+            return {{"Authorization": reply.text}}
 
         def parse(self, response):
             yield {{"p": response.css("p::text").get()}}

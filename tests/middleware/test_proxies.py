@@ -5,7 +5,7 @@ from crawler.middleware import proxies
 from tests.conftest import Follower
 from tests.programs import free_port
 from tests.servers import PASSWORD, stored_bytes
-from tests.site import Hangup, anchors, answer
+from tests.site import Hangup, anchors, reply
 
 # Says who came, and with which password.
 MIRROR = 'location / { return 200 "<p>$remote_addr$http_proxy_authorization"; }'
@@ -103,7 +103,7 @@ def test_the_environment(servers, serve, crawl, monkeypatch):
 
 
 def test_each_proxy_gets_only_its_own_password(serve, through):
-    first, second = (serve({...: answer("<p>ok")}) for _ in range(2))
+    first, second = (serve({...: reply("<p>ok")}) for _ in range(2))
     both = [first.url.replace("//", "//a:1@"), second.url]
     through(both, *(f"http://127.0.0.1:{free_port()}/{n}" for n in range(4)), robots=False)
     assert {visit.headers["proxy-authorization"] for visit in first.log} == {"Basic YTox"}

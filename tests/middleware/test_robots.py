@@ -2,8 +2,9 @@ from itertools import pairwise
 
 import pytest
 
+from crawler.frontier.scheduler import WAIT_TOO_LONG
 from crawler.middleware.robots import FORBIDDEN
-from tests.site import anchors, answer, moved, status
+from tests.site import anchors, moved, reply, status
 
 RULES = b"User-agent: *\nDisallow: /private\nAllow: /private/open"
 PAGES = {"/": anchors("private/a", "private/open", "hop"), "/hop": moved("/private/b"), ...: "<p>"}
@@ -12,16 +13,16 @@ PAGES = {"/": anchors("private/a", "private/open", "hop"), "/hop": moved("/priva
 @pytest.mark.parametrize(
     "robots",
     [
-        answer(RULES),
-        answer(b"\xef\xbb\xbf" + RULES),
-        answer(b"User-agent: *\nDisallow: /\n\n" + RULES.replace(b"*", b"Crawler")),
-        [status(503)] * 3 + [answer(RULES)],
+        reply(RULES),
+        reply(b"\xef\xbb\xbf" + RULES),
+        reply(b"User-agent: *\nDisallow: /\n\n" + RULES.replace(b"*", b"Crawler")),
+        [status(503)] * 3 + [reply(RULES)],
         moved("/rules.txt"),
     ],
     ids=["plain", "BOM", "our name", "failing at first", "redirected"],
 )
 def test_the_rules_hold_on_every_hop(serve, crawl, robots):
-    site = serve(PAGES | {"/robots.txt": robots, "/rules.txt": answer(RULES)})
+    site = serve(PAGES | {"/robots.txt": robots, "/rules.txt": reply(RULES)})
     crawled = crawl(site.url)
     assert crawled.report.ok and crawled.causes("skipped") == {FORBIDDEN: 2}
     assert [path for path in site.paths if path != "/rules.txt"] == ["/", "/hop", "/private/open"]
@@ -39,7 +40,7 @@ def test_rules_that_cannot_be_read_allow_nothing(serve, crawl):
 
 
 def test_a_forbidden_start_url_is_said_with_the_setting(serve, crawl, caplog):
-    site = serve({"/robots.txt": answer(RULES), ...: "<p>ok"})
+    site = serve({"/robots.txt": reply(RULES), ...: "<p>ok"})
     assert not crawl(site / "private").report.ok and "robots = false" in caplog.text
     assert crawl(site / "private", robots=False).values() == ["ok"]
 
@@ -52,6 +53,17 @@ def test_crawl_delay(serve, crawl):
 
 def test_a_file_that_is_pushed_out_of_memory_is_not_fetched_again(serve, crawl, monkeypatch):
     monkeypatch.setattr("crawler.middleware.robots._MOST_BYTES", 10)
-    sites = [serve(PAGES | {"/robots.txt": answer(RULES + b"\n#%d" % n)}) for n in range(3)]
+    sites = [serve(PAGES | {"/robots.txt": reply(RULES + b"\n#%d" % n)}) for n in range(3)]
     assert crawl(*(site.url for site in sites)).causes("skipped") == {FORBIDDEN: 6}
     assert [len(site.visits("/robots.txt")) for site in sites] == [1, 1, 1]
+
+
+def test_waits_for_the_file_that_add_up_to_patience_end_the_crawl(serve, crawl):
+    site = serve({"/robots.txt": status(503, retry_after=0.4), "/": "<p>"})
+    assert crawl(site.url, patience=0.6).causes() == {WAIT_TOO_LONG: 1} and len(site.log) == 2
+
+
+def test_a_pause_does_not_outlast_the_verdict_on_the_file(serve, crawl, monkeypatch):
+    monkeypatch.setattr("crawler.middleware.robots._KEEP_FAILURE", 0.05)
+    site = serve({"/robots.txt": status(503, retry_after=0.2), "/": "<p>"})
+    assert crawl(site.url, max_time=10).causes() == {"HTTP 503 (asking for robots.txt)": 1}

@@ -52,7 +52,7 @@ def test_it_may_await_and_send_again_within_the_limit(serve, crawl):
     assert (crawled.values(), site.peak) == (["ok", "ok"], 1)
 
 
-def test_its_own_answers_use_none_of_the_rate(serve, crawl):
+def test_its_own_responses_use_none_of_the_rate(serve, crawl):
     site = serve({})
     crawled = crawl(site / 1, site / 2, site / 3, middleware=f"{__name__}.Answers", rate="1/h")
     assert crawled.values() == ["mine"] * 3 and not site.log

@@ -1,10 +1,12 @@
 import hashlib
+import threading
 from dataclasses import dataclass
 
 import pytest
 from pydantic import BaseModel, HttpUrl
 
 from crawler import Spider
+from crawler.http import response
 from tests.site import status
 
 
@@ -68,3 +70,16 @@ def test_a_failed_file_is_a_loss_that_retry_fetches(serve, project):
     assert [item["files"] for item in project.items()] == [
         [{"url": site / "a", "error": "HTTP 500"}]
     ]
+
+
+def test_relative_links_need_no_second_parse(serve, crawl, monkeypatch):
+    threads, parse_html = [], response.parse_html
+
+    def spy(markup):
+        threads.append(threading.current_thread().name)
+        return parse_html(markup)
+
+    monkeypatch.setattr(response, "parse_html", spy)
+    site = serve({"/": "<base href=/media/>", "/media/a": "data"})
+    [item] = crawl(site.url, spider=giving({"file_urls": ["a"]}), files="media").items
+    assert item["files"][0]["url"] == site / "media/a" and threads == ["crawler-parse"]

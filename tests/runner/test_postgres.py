@@ -8,7 +8,7 @@ import time
 
 from tests.benchmarks import chaos
 from tests.runner.shop import PARSE, numbered, senders, write_shop
-from tests.site import after, anchors, answer, status, until
+from tests.site import after, anchors, reply, status, until
 from tests.store.databases import PASSWORD, running_server, server  # noqa: F401
 
 # ruff: noqa: F811
@@ -94,7 +94,7 @@ def test_restarts_while_the_job_closes_cost_nothing(serve, project, server):
 
 def test_a_restart_counts_no_stat_twice_and_a_huge_cookie_is_no_harm(serve, project, server):
     cookie = f"{random.Random(0).randbytes(1900).hex()}=1"
-    site = serve({"/0": answer("<p>ok", set_cookie=cookie), ...: "<p>ok"})
+    site = serve({"/0": reply("<p>ok", set_cookie=cookie), ...: "<p>ok"})
     body = """
 def parse(self, response):
     self.stats["pages"] += 1

@@ -18,7 +18,7 @@ from tests.runner.shop import (
     slow_until_shared,
     write_shop,
 )
-from tests.site import after, answer, status, until
+from tests.site import after, reply, status, until
 
 
 def test_one_site_spreads_over_all_workers_within_one_budget(serve, project):
@@ -135,7 +135,7 @@ def test_the_limit_is_exact_and_each_worker_has_time_to_close(serve, project):
 def test_one_login_holds_for_all_and_is_renewed_once(serve, project):
     def log_in(visit):
         number = len(site.visits("/login"))
-        return answer(str(number), set_cookie=f"session={number}")
+        return reply(str(number), set_cookie=f"session={number}")
 
     def page(visit):
         shared = len(senders(site.visits())) == 2
@@ -168,7 +168,8 @@ def test_state_is_an_error_even_if_only_another_worker_uses_it(serve, project):
     assert "self.state, which several workers cannot share" in result.err
 
 
-def test_a_callback_may_block_the_event_loop_for_longer_than_the_lease(serve, project):
+def test_a_callback_may_block_the_event_loop_for_longer_than_the_lease(serve, project, monkeypatch):
+    monkeypatch.setenv("PYTHONASYNCIODEBUG", "1")  # which reports a loop used from another thread
     site = serve({...: "<p>ok"})
     body = """
     async def parse(self, response):
@@ -176,7 +177,8 @@ def test_a_callback_may_block_the_event_loop_for_longer_than_the_lease(serve, pr
         yield {"url": response.url}
     """
     write_shop(project, [site / "slow"], body=textwrap.dedent(body), lease=2)
-    assert project.wait(project.start_crawl("--workers", 2), 30).code == 0
+    finished = project.wait(project.start_crawl("--workers", 2), 30)
+    assert finished.code == 0 and "Traceback" not in finished.err
     assert (len(project.items()), site.paths) == (1, ["/slow"])
 
 

@@ -57,8 +57,10 @@ class Server:
     def start(self):
         if not self._process:
             flags = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+            if not self._durable:
+                flags.append("-F")
             self._process = subprocess.Popen(
-                [self._program, *flags, *["-F"] * (not self._durable)],
+                [self._program, *flags],
                 stderr=subprocess.DEVNULL,
                 **self._options,
             )

@@ -176,3 +176,36 @@ def test_one_worker_logs_in_and_another_takes_over_if_it_dies(one, two):
     assert one.claim_login(0) == {"number": 1}
     two.leave()
     assert two.store.shared("login", "") is None
+
+
+def test_a_lease_is_bounded_in_bytes_and_says_that_there_is_more(one):
+    sizes = [10, 10, 900_000, 900_000, 900_000, 3_000_000, 10]
+    tell(one, added=[link(n)._replace(serialized="x" * size) for n, size in enumerate(sizes)])
+    leases = [tell(one, wants={SHOP: 100}).leased[SHOP] for _ in range(4)]
+    assert [(len(each.rows), each.more) for each in leases] == [
+        (4, True),
+        (1, True),
+        (1, True),
+        (1, False),
+    ]
+
+
+def test_spills_and_the_log_are_read_in_bounded_batches(one, monkeypatch):
+    start(one, "a")
+    id = lease(one)["a"]
+    items = ["{}"] * 3000 + [json.dumps({"n": n, "text": "x" * 300_000}) for n in range(30)]
+    tell(one, spills=[(id, SHOP, item) for item in items])
+    sizes, select = [], one.store.database.select
+
+    def measured(*query):
+        rows = select(*query)
+        sizes.append(len(str(rows)))
+        return rows
+
+    monkeypatch.setattr(one.store.database, "select", measured)
+    tell(one, pages=Pages(pages([id]).finished, spilled=[id]))
+    logged = []
+    while batch := one.store.items_after(len(logged)):
+        logged += batch
+    assert logged == items and one.store.item_hashes(id) == list(map(hash, items))
+    assert max(sizes) < 2_100_000

@@ -45,9 +45,9 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
-def how_many_fit(sizes: Sequence[Row], most: int) -> int:
+def how_many_fit(sizes: Iterable[int], most: int) -> int:
     """How many rows of these sizes to read within `most`. One always fits, however large."""
-    return max(1, bisect_right(list(accumulate(size for (size,) in sizes)), most))
+    return max(1, bisect_right(list(accumulate(sizes)), most))
 
 
 def pack(rows: Iterable[Sequence[Any]]) -> str:

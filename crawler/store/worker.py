@@ -145,18 +145,25 @@ class Worker:
         """Up to `count` rows within LEASE_BYTES, but at least one; and whether more may follow."""
         if not count:
             return [], True
-        select = self._database.select
-        queue = (
-            f"FROM requests AS r WHERE {IS_QUEUED} AND domain = ? "
-            "ORDER BY priority DESC, id LIMIT ?"
-        )
-        sizes = select("LENGTH(url) + COALESCE(LENGTH(recipe), 0)", queue, domain, count)
-        rows = select(
-            "id; url; recipe; priority; depth; "
+        # Large requests are left out at first, so that the usual lease is one round trip.
+        largest = LEASE_BYTES // count
+        rows = self._queued(domain, count, largest)
+        sizes = [row[-1] for row in rows]
+        fitting = how_many_fit(sizes, LEASE_BYTES)
+        if max(sizes, default=0) > largest:
+            rows = self._queued(domain, fitting, max(sizes))
+        return [row[:-1] for row in rows[:fitting]], len(sizes) == count or len(sizes) > fitting
+
+    def _queued(self, domain: str, count: int, largest: int) -> list[Row]:
+        """A domain's next rows, each with its size. Above `largest`, the request is left out."""
+        size = "LENGTH(url) + COALESCE(LENGTH(recipe), 0)"
+        return self._database.select(
+            f"id; url; CASE WHEN {size} <= ? THEN recipe END; priority; depth; "
             "(SELECT COALESCE(landed, url) FROM requests WHERE id = r.parent AND r.depth > 0); "
-            "trail",
-            queue,
+            f"trail; {size}",
+            f"FROM requests AS r WHERE {IS_QUEUED} AND domain = ? "
+            "ORDER BY priority DESC, id LIMIT ?",
+            largest,
             domain,
-            how_many_fit(sizes, LEASE_BYTES),
+            count,
         )
-        return rows, len(rows) == count or len(rows) < len(sizes)

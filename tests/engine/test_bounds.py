@@ -4,16 +4,19 @@ The bounds on queues and on the store's reads are tested with the scheduler and 
 """
 
 import asyncio
+import contextlib
 import resource
 import time
 
 import pytest
 
+import crawler
 from crawler import DropItem, Spider, budget
 from crawler.frontier import buffer, duplicates
 from crawler.outputs.streaming import StreamingOutput
 from crawler.pipelines import items
 from crawler.runner import crawl as runner
+from crawler.runner import reader
 from crawler.scraper import start
 from crawler.store.worker import Worker
 from tests.conftest import Follower
@@ -244,6 +247,20 @@ def test_downloading_waits_for_a_slow_output(serve, crawl, monkeypatch):
     monkeypatch.setattr(StreamingOutput, "advance", stalling)
     crawled = crawl(*(site / n for n in range(200)), concurrency=2, **STEADY)
     assert len(crawled.items) == 200 and reached[0] < 120
+
+
+def test_downloading_waits_for_a_slow_reader(serve, here, monkeypatch):
+    monkeypatch.setattr(reader, "_MOST_UNREAD", 10)
+    site = serve({...: after(0.01)})
+    options = {"args": {"start_urls": [site / n for n in range(200)]}}
+
+    async def read_one():
+        stream = crawler.crawl(Follower, settings={"concurrency": 2}, **options)
+        async with contextlib.aclosing(stream):
+            await anext(stream)
+            return await asyncio.to_thread(settled, lambda: len(site.log))
+
+    assert asyncio.run(read_one()) < 120
 
 
 @pytest.mark.parametrize(("remembered", "rows"), [(1000, 30), (10, 31)])

@@ -188,6 +188,7 @@ def test_a_lease_is_bounded_in_bytes_and_says_that_there_is_more(one):
         (1, True),
         (1, False),
     ]
+    assert [len(row[2]) for each in leases for row in each.rows] == sizes
 
 
 def test_spills_and_the_log_are_read_in_bounded_batches(one, monkeypatch):

@@ -25,6 +25,8 @@ from crawler.limits.limiter import Signal
 Decision = CallbackOutput | Response | Reschedule | Failure | CloseSpider
 # What an attempt has given or raised.
 Result = Decision | Retry
+# What a step may raise to end an attempt. Anything else stops the crawl.
+ENDINGS = (Failure, Retry, Reschedule, CloseSpider)
 
 
 @dataclass(frozen=True, eq=False)

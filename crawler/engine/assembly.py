@@ -82,7 +82,6 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         scope, serializer = Scope(settings, options.allowed), RequestSerializer(spider)
         frontier = Frontier(
             spider=spider,
-            pipelines=pipelines.instances,
             scope=scope,
             worker=worker,
             store_thread=options.store_thread,
@@ -148,6 +147,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             redirects=Redirects(outages, handled),
             scraper=scraper,
             retry=RetryPolicy(outages),
+            outages=outages,
             page_budget=page_budget,
             events=events,
             handled=handled,

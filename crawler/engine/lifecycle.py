@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from crawler import outcomes
 from crawler.browser import Renderer
 from crawler.budget import MemoryBudget
+from crawler.engine.outages import OutageDetector
 from crawler.engine.redirects import Redirects
 from crawler.engine.retry import RetryPolicy
-from crawler.errors import CloseSpider, Failure, Filtered, Retry
+from crawler.errors import CloseSpider, Failure, Filtered
 from crawler.events import AttemptEnded, Events
 from crawler.frontier import Attempt, CallbackOutput, Frontier, Reschedule
 from crawler.http.response import Response
@@ -16,9 +17,6 @@ from crawler.middleware import Next
 from crawler.middleware.slots import Slots
 from crawler.outcomes import Decision, Outcome, Result
 from crawler.scraper.scraper import Scraper
-
-# What a step may raise to end an attempt. Anything else stops the crawl.
-_ENDINGS = (Failure, Retry, Reschedule, CloseSpider)
 
 
 @dataclass
@@ -30,6 +28,7 @@ class Lifecycle:
     redirects: Redirects
     scraper: Scraper
     retry: RetryPolicy
+    outages: OutageDetector
     page_budget: MemoryBudget
     events: Events
     handled: Container[int]  # the spider's handle_httpstatus_list
@@ -40,14 +39,13 @@ class Lifecycle:
             response = await self._download(attempt)
             await self._check(attempt, response)
             result = await self._scrape(attempt, response)
-        except _ENDINGS as error:
+        except outcomes.ENDINGS as error:
             result = error.with_traceback(None)  # which would keep the page in memory
         outcome = outcomes.classify(attempt, result, self.handled)
         decision = await self.retry.decide(attempt, outcome, result)
         if isinstance(decision, Failure):
             outcome, decision = await self._offer_to_spider(attempt, outcome, decision)
-        self._record(attempt, decision)
-        self.events.emit(AttemptEnded(attempt, outcome, decision))
+        self._record(attempt, outcome, decision)
 
     async def _download(self, attempt: Attempt) -> Response:
         """Get a response through the middleware, and through the browser if it is rendered."""
@@ -91,7 +89,8 @@ class Lifecycle:
     ) -> tuple[Outcome, Decision]:
         """Give a final failure to the callback if it takes that status, or else to the errback.
 
-        What they raise is classified and decided on like any other result.
+        What they raise is classified and decided on like any other result. It replaces the
+        attempt's outcome only if it speaks against the site, as `Blocked` does.
         """
         request = failure.request = attempt.request
         subject: Response | Failure
@@ -103,11 +102,14 @@ class Lifecycle:
             return outcome, failure
         try:
             return outcome, await self._scrape(attempt, subject)
-        except _ENDINGS as error:
-            outcome = outcomes.classify(attempt, error, self.handled)
-            return outcome, await self.retry.decide(attempt, outcome, error.with_traceback(None))
+        except outcomes.ENDINGS as error:
+            raised = outcomes.classify(attempt, error, self.handled)
+            decision = await self.retry.decide(attempt, raised, error.with_traceback(None))
+            return raised if raised.symptom else outcome, decision
 
-    def _record(self, attempt: Attempt, decision: Decision) -> None:
+    def _record(self, attempt: Attempt, outcome: Outcome, decision: Decision) -> None:
+        if outcome.site_is_up:
+            self.outages.succeeded(attempt, is_page=outcome is outcomes.SUCCESS)
         match decision:
             case CallbackOutput():
                 self.frontier.complete(decision)
@@ -118,8 +120,9 @@ class Lifecycle:
             case Failure():
                 self.frontier.fail(attempt.entry, decision)
             case CloseSpider():
-                self.frontier.close_job(decision)
+                self.frontier.close_job(attempt.entry, decision)
         self.page_budget.release(attempt)
+        self.events.emit(AttemptEnded(attempt, outcome, decision))
 
     def _is_handled(self, attempt: Attempt, response: Response) -> bool:
         return response.status in self.handled and attempt.entry.purpose.handles_statuses

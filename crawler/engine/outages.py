@@ -24,9 +24,6 @@ class OutageDetector:
 
     def succeeded(self, attempt: Attempt, is_page: bool) -> None:
         """Record that the site has responded properly, with a page or otherwise."""
-        if attempt.observed:  # its errback asks for a retry, which says nothing new of the site
-            return
-        attempt.observed = True
         entry, domain = attempt.entry, attempt.domain
         breaker, before = domain.breaker, domain.breaker.state
         if entry.purpose is purposes.PROBE:
@@ -42,7 +39,6 @@ class OutageDetector:
             self._review(domain, before)
 
     def failed(self, attempt: Attempt, cause: str, symptom: Symptom) -> None:
-        attempt.observed = True
         entry, domain, now = attempt.entry, attempt.domain, time.monotonic()
         breaker, before = domain.breaker, domain.breaker.state
         domain.errors += 1

@@ -32,8 +32,6 @@ class RetryPolicy:
             if retry := await self._after_failure(attempt, outcome, result, after):
                 attempt.entry.last_failed = failed_at
             return retry or result
-        if outcome.site_is_up:
-            self._outages.succeeded(attempt, is_page=outcome is outcomes.SUCCESS)
         if isinstance(result, Retry):
             spent = "the spider asked for more retries than `retries`"
             return _counted_retry(attempt, after) or Failure(spent, result.reason)

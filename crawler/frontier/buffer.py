@@ -45,7 +45,10 @@ class WriteBuffer:
         self._bytes += sum(len(data) for _, _, data in items)
 
     def void_spills(self, request: int) -> None:
+        """Take back the items and the rejects that a running callback has spilled."""
         self.batch.spills = [spill for spill in self.batch.spills if spill[0] != request]
+        pages = self.batch.pages
+        pages.rejects = [reject for reject in pages.rejects if reject.request != request]
         self.batch.void_spills.append(request)
 
     def update(self, entry: QueueEntry, state: RequestState, domain: str) -> None:

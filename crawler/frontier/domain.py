@@ -12,7 +12,6 @@ from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
 from crawler.settings import DomainSettings
 
 NOTHING = -math.inf  # the priority of an empty queue
-HEAD_BYTES = 2_000_000
 _SPARE_AWAITED = 32
 
 
@@ -31,9 +30,9 @@ class Domain:
         self.breaker = CircuitBreaker(rule.patience)
         self.head: list[tuple[float, int, QueueEntry]] = []  # a heap; the rest is in the store
         self.head_size = 32
-        self.entry_bytes = HEAD_BYTES // 32  # the largest of the last lease; at first a guess
+        self.entry_bytes = 1  # the largest of the last lease
         self.stored = NOTHING  # no request in the store has a higher priority
-        self.entries = 0  # in memory, wherever they are
+        self.entries = self.bytes = 0  # in memory, wherever they are
         self.parked = 0  # of those, how many wait for robots.txt or a login
         self.awaiting: set[QueueEntry] = set()  # what its pages await, and is not on its way
         self.unjudged: list[UnjudgedFailure] = []
@@ -83,10 +82,11 @@ class Domain:
             return -math.inf  # its requests end without being sent
         return max(self.limiter.ready_at(), self.breaker.probe_at, self._not_before)
 
-    def size_head(self, allowance: int) -> None:
+    def size_head(self, most_entries: int, most_bytes: int) -> None:
         """Size the head to stay busy between two commits, within its part of the memory."""
         wanted = min(max(32, int(8 * self.limiter.limit)), 2000)
-        self.head_size = max(4, min(wanted, allowance, HEAD_BYTES // self.entry_bytes))
+        fitting = max(1, most_bytes // self.entry_bytes)
+        self.head_size = min(max(4, min(wanted, most_entries)), fitting)
 
     def is_short(self, priority: float) -> bool:
         """Whether a request of this priority in the store should be fetched from there now."""

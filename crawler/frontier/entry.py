@@ -46,11 +46,13 @@ class QueueEntry:
     logins: int = 0
     order: int = 0  # among entries of the same priority
     first_serialized: str | None = None  # as it was before any redirect
+    size: int = field(init=False)  # about its bytes, as it was made
     host: str = field(init=False)
     domain: Domain = field(init=False)
 
     def __post_init__(self) -> None:
         self.host = "" if self.is_start else urls.host(self.url)
+        self.size = len(self.url) + len(self.serialized or "")
 
     @classmethod
     def from_row(cls, row: Row) -> QueueEntry:
@@ -139,7 +141,6 @@ class Attempt:
     wire_request: WireRequest | None = None  # as it was sent
     wire_response: Response | None = None  # as it came
     response: Response | None = None  # after the middleware and the browser
-    observed: bool = False  # whether the circuit breaker has heard of it
 
 
 class Reschedule(Exception):

@@ -1,12 +1,16 @@
-"""The one interface to the queue: add, next, complete, reschedule and fail."""
+"""The one interface to the queue.
+
+Requests come in by `add` and `fetch`, and go out by `next`. Each attempt ends in `complete`,
+`deliver`, `reschedule`, `fail` or `close_job`.
+"""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from crawler.errors import CloseSpider, Failure
+from crawler.errors import CloseSpider, Failure, Skipped
 from crawler.events import Events, Sampled
 from crawler.frontier import purposes
 from crawler.frontier.buffer import WriteBuffer
@@ -21,7 +25,7 @@ from crawler.frontier.queue_sync import QueueSync
 from crawler.frontier.recorder import Recorder
 from crawler.frontier.scheduler import Scheduler
 from crawler.frontier.scope import Scope
-from crawler.frontier.spider_state import StateKeeper, StateUser
+from crawler.frontier.spider_state import StateKeeper
 from crawler.frontier.spider_sync import SpiderSync
 from crawler.frontier.sync import StoreSync
 from crawler.http import urls
@@ -43,7 +47,6 @@ class Frontier:
     def __init__(
         self,
         spider: Spider,
-        pipelines: Sequence[object],
         scope: Scope,
         worker: Worker,
         store_thread: ThreadPool,
@@ -60,7 +63,7 @@ class Frontier:
         buffer = self._buffer = WriteBuffer(scheduler.is_short_of)
         self._duplicates = DuplicateFilter(buffer)
         self._recorder = Recorder(buffer, self._duplicates, spider.settings.redact, events)
-        self._state = StateKeeper(spider, pipelines, buffer, worker.shared)
+        self._state = StateKeeper(spider, buffer, worker.shared)
         self._queues = QueueSync(spider.settings, scheduler, buffer)
         self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
         participants = (self._queues, self._domains, SpiderSync(spider, worker.stats))
@@ -88,6 +91,8 @@ class Frontier:
     def finish(self) -> None:
         """Let `run` make its last commit, of everything that can be kept."""
         try:
+            if self.is_over:
+                self._state.release_all()
             self._state.check()
         finally:
             self._sync.finish()
@@ -109,9 +114,10 @@ class Frontier:
         """Whether so much waits for a commit that no more should be made."""
         return self._buffer.fullness(self._state.waiting_rows, self._state.waiting_bytes) > 1
 
-    async def keep_pace(self) -> None:
-        """Let others run, and wait while the store is behind. For code that yields a great deal."""
-        await (self._buffer.commit() if self._buffer.fullness() > 0.5 else asyncio.sleep(0))
+    async def wait_for_space(self) -> None:
+        """Wait until the write batch can take an output, so that no transaction grows too large."""
+        while self._buffer.fullness() > 1:
+            await self._buffer.commit()
 
     def sample(self, behind: str) -> Sampled:
         others = self._domains.other_workers
@@ -126,11 +132,7 @@ class Frontier:
         if entry.rerun:
             hashes = await self._thread.run(partial(self._worker.store.item_hashes, entry.id))
             repeats = Counter(hashes)
-        await self._state.admit()
-        output = CallbackOutput(entry, StateUser(), repeats)
-        output.state_user.enter()
-        self._state.begin(output.state_user)
-        return output
+        return CallbackOutput(entry, await self._state.begin(), repeats)
 
     def add(self, output: CallbackOutput) -> None:
         """Take what a running callback has given so far.
@@ -140,9 +142,10 @@ class Frontier:
         self._recorder.add_requests(output)
         pages = self._recorder.take_items(output)
         if output.entry.is_start:
-            self._state.submit(output.state_user, output.entry.id, pages)
+            pages.closing = self._recorder.closing(output.closing) if output.closing else None
+            self._state.submit(output.state_user, pages)
             return
-        output.spilled = output.spilled or bool(pages.items)
+        output.spilled = output.spilled or bool(pages.rows)
         self._buffer.add_spills(pages.items)
         size = sum(len(each.item) for each in pages.rejects)
         self._buffer.add_pages(Pages(rejects=pages.rejects, size=size))
@@ -152,7 +155,7 @@ class Frontier:
         self._state.pause(output.state_user)
 
     def resume(self, output: CallbackOutput) -> None:
-        output.state_user.part_way = True
+        self._state.resume(output.state_user)
 
     def add_failed(self, parent: QueueEntry, request: Request, failure: Failure) -> None:
         """Account for a request that was awaited and not queued, such as an item's file."""
@@ -254,7 +257,7 @@ class Frontier:
             pages.spilled.append(entry.id)
         if output.closing:
             pages.closing = self._recorder.closing(output.closing)
-        self._state.submit(output.state_user, output.entry.id, pages)
+        self._state.submit(output.state_user, pages)
         self._state.end(output.state_user)
         if not entry.is_start:
             self._scheduler.remove(entry, time.monotonic())
@@ -304,8 +307,11 @@ class Frontier:
             entry.waiter.set_exception(failure)
         self._scheduler.remove(entry, time.monotonic())
 
-    def close_job(self, closing: CloseSpider) -> None:
-        """Finish the job early. Every request that is still open ends as skipped."""
+    def close_job(self, entry: QueueEntry, closing: CloseSpider) -> None:
+        """Finish the job early. Whoever awaits this request is cancelled with everything else."""
+        if entry.purpose.stored:
+            self.fail(entry, Skipped(f"closed early: {closing.reason}"))
+        self._state.release_all()
         self._buffer.add_pages(Pages(closing=self._recorder.closing(closing)))
 
     def _redirect(self, entry: QueueEntry, hop: Request) -> Failure | None:

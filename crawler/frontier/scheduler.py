@@ -22,7 +22,7 @@ from crawler.settings import Settings
 
 MOST_DOMAINS = 2048
 MOST_IDLE_DOMAINS = 1024
-MOST_ENTRIES = 40_000
+MOST_ENTRIES, MOST_BYTES = 40_000, 16_000_000  # half for the heads, and half for waiting retries
 WAIT_TOO_LONG = "the site asks for a wait longer than `patience`"
 
 
@@ -31,7 +31,7 @@ class Scheduler:
         self, settings: Settings, shared: bool = False, wake: Callable[[], None] = lambda: None
     ) -> None:
         self.concurrency = settings.concurrency
-        self.open = self.entries = 0
+        self.open = self.entries = self._bytes = 0
         self.domains: dict[str, Domain] = {}
         self.short: set[Domain] = set()  # those that need something from the store
         self.changed: set[Domain] = set()  # those whose saved state is out of date
@@ -92,9 +92,8 @@ class Scheduler:
     def add(self, entry: QueueEntry, now: float, after: float = 0) -> None:
         """Take charge of an entry until `remove`."""
         entry.domain = self.domain(self._settings.domain_of(entry.host))
-        entry.domain.entries += 1
         entry.order = next(self._order)
-        self.entries += 1
+        self._count(entry, 1)
         self.requeue(entry, now, after)
 
     def requeue(self, entry: QueueEntry, now: float, after: float = 0) -> None:
@@ -107,11 +106,9 @@ class Scheduler:
         self._wake()
 
     def remove(self, entry: QueueEntry, now: float) -> None:
-        domain = entry.domain
-        domain.entries -= 1
-        self.entries -= 1
-        if not domain.entries:
-            self.review(domain, now)
+        self._count(entry, -1)
+        if not entry.domain.entries:
+            self.review(entry.domain, now)
 
     def start_awaiting(self, entry: QueueEntry) -> None:
         """Count a queued request against the domain of the page that waits for it, if one does."""
@@ -191,12 +188,14 @@ class Scheduler:
             if name in self._waiting:
                 self.notice(name, self._waiting.pop(name), now)
         wants, short, self.short = {}, self.short, set()
-        allowance = MOST_ENTRIES // 2 // max(1, len(self.domains))
+        parts = max(1, len(self.domains))
+        most_entries, most_bytes = MOST_ENTRIES // parts, MOST_BYTES // parts
+        is_full = self.entries >= MOST_ENTRIES or self._bytes >= MOST_BYTES
         for domain in short:
-            domain.size_head(allowance)
+            domain.size_head(most_entries // 2, most_bytes // 2)
             # Once waiting retries have filled the memory, no domain gets more than its part.
-            may_grow = self.entries < MOST_ENTRIES or domain.entries < 2 * allowance
-            amount = domain.shortfall() if may_grow else 0
+            has_its_part = domain.entries >= most_entries or domain.bytes >= most_bytes
+            amount = 0 if is_full and has_its_part else domain.shortfall()
             if amount or not domain.restored:
                 wants[domain.name] = amount
         return wants
@@ -206,7 +205,7 @@ class Scheduler:
         domain.restored = True
         if entries:
             domain.stored = entries[-1].priority
-            domain.entry_bytes = max(len(e.serialized or "") + len(e.url) for e in entries)
+            domain.entry_bytes = max(entry.size for entry in entries)
         if not more:
             domain.stored = NOTHING
         self.short.discard(domain)
@@ -227,6 +226,12 @@ class Scheduler:
             self.remove(entry, now)
         return surplus
 
+    def _count(self, entry: QueueEntry, change: int) -> None:
+        self.entries += change
+        self._bytes += change * entry.size
+        entry.domain.entries += change
+        entry.domain.bytes += change * entry.size
+
     def _wake_due(self, now: float) -> None:
         while self._delayed and self._delayed[0][0] <= now:
             self.requeue(heappop(self._delayed)[2], now)
@@ -244,8 +249,7 @@ class Scheduler:
         if is_probing and (page := breaker.next_probe(now, queue_is_empty=not domain.head)):
             entry = QueueEntry(*page, purpose=purposes.PROBE)
             entry.domain = domain
-            domain.entries += 1
-            self.entries += 1
+            self._count(entry, 1)
         else:
             entry = heappop(domain.head)[2]
         domain.limiter.start(now)

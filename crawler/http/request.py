@@ -136,7 +136,7 @@ class Request:
         fetch = current_fetch.get(None)
         if fetch is None:
             raise RuntimeError("A Request can be awaited only in a running spider's async code.")
-        return fetch(self).__await__()
+        return fetch(normalize(self)).__await__()
 
     def __repr__(self) -> str:
         return f"<{self.method} {urls.without_password(self.url)}>"
@@ -158,8 +158,12 @@ def normalize(request: Request) -> Request:
     """Check and convert what has been assigned to a request, as if it had been passed to it."""
     if not isinstance(request, Request):
         raise TypeError(f"A Request is needed here, not {request!r:.50}.")
-    for name in vars(request).keys() & {"url", "method", "headers", "body", "cookies"}:
-        request._set({name: vars(request).pop(name)})
+    options = vars(request)
+    for name in options.keys() & _CONVERTERS.keys() - {"meta", "cb_kwargs"}:  # those are not sent
+        if options[name] is None and name != "url":
+            del options[name]
+        else:
+            options[name] = _CONVERTERS[name](options[name])
     return request
 
 

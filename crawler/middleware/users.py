@@ -4,18 +4,19 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from crawler import usercode
-from crawler.errors import CannotContinue, CloseSpider, Failure, InternalError, Retry
-from crawler.frontier import Attempt, Reschedule
+from crawler.errors import CannotContinue, InternalError
+from crawler.frontier import Attempt
 from crawler.http.request import Request, current_fetch, normalize
 from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.middleware.slots import Slots
+from crawler.outcomes import ENDINGS
 
 CustomMiddleware = Callable[
     [Request, Callable[[Request], Awaitable[Response]]], Awaitable[Response]
 ]
 
-_PASSED_ON = (Reschedule, Failure, Retry, CloseSpider, CannotContinue)
+_PASSED_ON = (*ENDINGS, CannotContinue)
 
 
 class UsersMiddleware:

@@ -20,7 +20,7 @@ class Pipelines:
     """A spider's pipelines. Plain methods share a thread, so a connection stays usable in all."""
 
     def __init__(self, spider: Spider, pipelines: Sequence[Any], has_files: bool) -> None:
-        self._spider, self.instances = spider, pipelines
+        self._spider, self._pipelines = spider, pipelines
         self._opened: list[Any] = []
         self._thread: ThreadPool | None = ThreadPool(1, "pipelines") if pipelines else None
         self.is_empty = not pipelines and not has_files
@@ -31,7 +31,7 @@ class Pipelines:
         self._steps = [(type(p).__name__, self._method(p, "process_item", 1)) for p in pipelines]
 
     async def open(self) -> None:
-        for pipeline in self.instances:
+        for pipeline in self._pipelines:
             try:
                 await self._call(pipeline, "open_spider")
             except BaseException as error:

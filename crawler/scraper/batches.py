@@ -5,6 +5,7 @@ import contextlib
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
+from enum import Enum, auto
 from typing import TypeVar
 
 from crawler.threads import ThreadPool
@@ -14,13 +15,17 @@ T = TypeVar("T")
 _STILL = 0.05  # seconds without a value, after which a source counts as waiting
 
 
+class Pause(Enum):
+    RESTING = auto()  # the reader does nothing until the next batch is asked for
+    BLOCKED = auto()  # its source keeps it waiting, and may go on at any moment
+
+
 async def in_batches(
     source: Iterable[T], size: int, weigh: Callable[[T], int] = lambda value: 1
-) -> AsyncGenerator[list[T], None]:
+) -> AsyncGenerator[list[T] | Pause, None]:
     """Read a blocking iterable in a thread. What has arrived is given at once, however little.
 
-    An empty batch says that all has been handed over and the reader is still: it rests once its
-    values weigh `size`, or its source keeps it waiting.
+    A `Pause` says that all has been handed over. The reader rests once its values weigh `size`.
     """
     loop, iterator = asyncio.get_running_loop(), iter(source)
     arrived: deque[T] = deque()
@@ -50,10 +55,10 @@ async def in_batches(
                     elif await _is_set_soon(arrival):
                         arrival.clear()
                     elif not arrived:
-                        yield []
+                        yield Pause.BLOCKED
                 if not reading.result():
                     return
-                yield []
+                yield Pause.RESTING
         finally:
             abandoned.set()
 

@@ -41,12 +41,13 @@ class CallbackRun:
             record_error(error, output)
         self.done = True
 
-    async def advance_async(self) -> None:
+    async def advance_async(self, on_value: Callable[[], None]) -> None:
         assert self.async_values
         try:
             async for value in self.async_values:
                 if self._filter.take(value, self.output):
                     return
+                on_value()
         except BaseException as error:
             usercode.raise_if_interrupted(error)
             record_error(error, self.output)

@@ -1,5 +1,6 @@
 """Takes a callback's items through the pipelines, to the JSON or the rejects that are stored."""
 
+import asyncio
 from collections.abc import Awaitable, Iterable
 from functools import partial
 
@@ -41,8 +42,9 @@ class ItemProcessor:
         output.closing = output.closing or self._pipelines.closing
 
     async def spill(self, output: CallbackOutput) -> None:
+        await self._frontier.wait_for_space()
         self._frontier.add(output)
-        await self._frontier.keep_pace()
+        await asyncio.sleep(0)  # an async callback that only yields would never let others run
 
     def fetch_for(self, output: CallbackOutput, request: Request) -> Awaitable[Response]:
         """Fetch a request that the output's callback, or a pipeline, awaits."""

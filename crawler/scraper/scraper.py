@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from crawler import usercode
 from crawler.budget import MemoryBudget
-from crawler.errors import Failure, Retry
+from crawler.errors import Failure
 from crawler.frontier import Attempt, CallbackOutput, Frontier, Reschedule
 from crawler.http.request import current_fetch, options_of
 from crawler.http.response import Response
+from crawler.outcomes import ENDINGS
 from crawler.scraper.callbacks import CallbackRun
 from crawler.scraper.item_processor import ItemProcessor
 from crawler.scraper.output_filter import OutputFilter
@@ -73,7 +74,7 @@ class Scraper:
             run = CallbackRun(partial(callback, subject, **arguments), output, self.output_filter)
             try:
                 await self._run(attempt, run, preparation, page, on_loop)
-            except (Retry, Failure, Reschedule):
+            except ENDINGS:
                 self.frontier.discard(output)
                 raise
         finally:
@@ -93,7 +94,14 @@ class Scraper:
         on_loop: bool,
     ) -> None:
         """Run a callback to its end, spilling its output whenever that grows large."""
-        output = run.output
+        output, reserved = run.output, 0
+
+        def update_budget() -> None:
+            nonlocal reserved
+            size = output.size + output.raw_size
+            self.page_budget.reserve(attempt, size - reserved)
+            reserved = size
+
         if on_loop:
             await self.pool.run(preparation.parse)
             run.advance()
@@ -103,14 +111,16 @@ class Scraper:
             if output.is_large:
                 await self.items.process(output, page)
                 await self.items.spill(output)
+                update_budget()
             if run.async_values:
                 current_fetch.set(partial(self.items.fetch_for, output))
-                await run.advance_async()
+                await run.advance_async(on_value=update_budget)
             else:
                 await self._in_pool(NO_PREPARATION, run, page)
         if output.raw_items:
-            self.page_budget.reserve(attempt, output.raw_size)  # a pipeline may take its time
+            update_budget()  # a pipeline may take its time
             await self.items.process(output, page)
+        await self.frontier.wait_for_space()
 
     def _in_pool(
         self, preparation: Preparation, run: CallbackRun, page: Response | None

@@ -16,7 +16,7 @@ from crawler.http import urls
 from crawler.http.request import Request, current_fetch, options_of
 from crawler.http.response import Response
 from crawler.pipelines.items import size_of, snapshot
-from crawler.scraper.batches import in_batches
+from crawler.scraper.batches import Pause, in_batches
 from crawler.scraper.callbacks import record_error
 from crawler.scraper.item_processor import ItemProcessor
 from crawler.scraper.output_filter import OutputFilter
@@ -84,12 +84,13 @@ class Starter:
         """Read it in a thread. While that reads ahead, so does `self.state`."""
         async with contextlib.aclosing(in_batches(values, _BATCH, _weight)) as batches:
             async for batch in batches:
-                if batch:
+                if isinstance(batch, list):
                     await self._take(batch, output)
-                else:
-                    self.frontier.pause(output)
+                    continue
+                self.frontier.pause(output)
+                if batch is Pause.RESTING:
                     await self._wait_for_queue()
-                    self.frontier.resume(output)
+                self.frontier.resume(output)
 
     async def _take(self, values: list[Any], output: CallbackOutput) -> None:
         for value in values:
@@ -106,7 +107,8 @@ class Starter:
         self.frontier.add(output)
 
     async def _wait_for_queue(self) -> None:
-        await self.frontier.keep_pace()
+        await asyncio.sleep(0)  # an async start() that only yields would never let others run
+        await self.frontier.wait_for_space()
         while self.frontier.totals.open > MOST_QUEUED or self.frontier.is_full:
             await asyncio.sleep(0.1)
 

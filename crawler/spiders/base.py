@@ -66,7 +66,7 @@ class Spider:
     def state(self) -> dict[str, Any]:
         """A dict that is saved with the job, and restored after `__init__`."""
         self._on_state_use()
-        return cast(dict[str, Any], vars(self)["state"])
+        return cast(dict[str, Any], vars(self).setdefault("state", {}))
 
     @state.setter
     def state(self, value: dict[str, Any]) -> None:
@@ -93,4 +93,4 @@ class Spider:
 def watch_state(spider: Spider, on_use: Callable[[], None]) -> Callable[[], dict[str, Any]]:
     """Have `on_use` called at each use of `spider.state`. Returns a way to read it without that."""
     spider._on_state_use = on_use
-    return lambda: vars(spider)["state"]
+    return lambda: vars(spider).setdefault("state", {})

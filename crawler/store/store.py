@@ -125,6 +125,7 @@ class Store:
         run = self.database.execute
         held = "SELECT id FROM requests WHERE worker = ?"
         run(f"DELETE FROM spills WHERE request IN ({held})", worker)
+        run(f"DELETE FROM rejects WHERE request IN ({held} AND key <> 'start')", worker)
         self.announce(f"worker = ? AND {states.is_in(RequestState.LEASED)}", worker)
         lost = states.release(self.database, worker)
         self.count({(RequestState.LOST, UNKNOWN_OUTCOME): lost, ("open", ""): -lost})

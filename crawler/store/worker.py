@@ -18,7 +18,7 @@ from crawler.store.states import IS_QUEUED
 from crawler.store.store import Store
 
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
-LEASE_BYTES = 2_000_000  # of one domain's requests at a time
+LEASE_BYTES = 8_000_000  # of the requests that one commit leases, divided among their domains
 
 
 class Worker:
@@ -116,6 +116,7 @@ class Worker:
     def _update(self, batch: WriteBatch) -> None:
         for request in batch.void_spills:
             self._database.execute("DELETE FROM spills WHERE request = ?", request)
+            self._database.execute("DELETE FROM rejects WHERE request = ?", request)
         self.store.insert("spills", "request BIGINT, domain TEXT, data TEXT", batch.spills)
         if batch.updated:
             states.update(self._database, batch.updated.values())
@@ -133,23 +134,24 @@ class Worker:
             Shared.DOMAIN,
             pack([(domain,) for domain in wants]),
         )
+        most_bytes = LEASE_BYTES // len(wants)
         leased = {
-            domain: Lease(state, *self._next_requests(domain, wants[domain]))
+            domain: Lease(state, *self._next_requests(domain, wants[domain], most_bytes))
             for domain, state in domain_states
         }
         ids = [row[0] for lease in leased.values() for row in lease.rows]
         states.lease(self._database, ids, self.token)
         return leased
 
-    def _next_requests(self, domain: str, count: int) -> tuple[list[Row], bool]:
-        """Up to `count` rows within LEASE_BYTES, but at least one; and whether more may follow."""
+    def _next_requests(self, domain: str, count: int, most_bytes: int) -> tuple[list[Row], bool]:
+        """Up to `count` rows within the bytes, but at least one; and whether more may follow."""
         if not count:
             return [], True
         # Large requests are left out at first, so that the usual lease is one round trip.
-        largest = LEASE_BYTES // count
+        largest = most_bytes // count
         rows = self._queued(domain, count, largest)
         sizes = [row[-1] for row in rows]
-        fitting = how_many_fit(sizes, LEASE_BYTES)
+        fitting = how_many_fit(sizes, most_bytes)
         if max(sizes, default=0) > largest:
             rows = self._queued(domain, fitting, max(sizes))
         return [row[:-1] for row in rows[:fitting]], len(sizes) == count or len(sizes) > fitting

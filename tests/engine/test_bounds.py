@@ -11,12 +11,12 @@ import time
 import pytest
 
 import crawler
-from crawler import DropItem, Spider, budget
+from crawler import DropItem, Retry, Spider, budget
 from crawler.frontier import buffer, duplicates
 from crawler.outputs.streaming import StreamingOutput
 from crawler.pipelines import items
 from crawler.runner import crawl as runner
-from crawler.runner import reader
+from crawler.runner import reader, run
 from crawler.scraper import start
 from crawler.store.worker import Worker
 from tests.conftest import Follower
@@ -180,6 +180,52 @@ def test_large_items_reach_the_store_a_few_at_a_time(serve, crawl, batches, sour
     crawled = crawl(url, spider=spider, pipelines=[f"{__name__}.{pipeline}"] if pipeline else [])
     assert crawled.values() == ([] if pipeline == "Drops" else list(range(300)))
     assert max(map(bytes_in, batches)) < 12_000_000 and (not text or max(ahead) < 200)
+
+
+def test_callbacks_that_end_together_commit_a_few_at_a_time(serve, crawl, batches):
+    site, together = serve({...: ""}), asyncio.Barrier(30)
+
+    class Simultaneous(Spider):
+        async def parse(self, response):
+            await together.wait()
+            yield {"p": LARGE * 10}
+
+    assert len(crawl(*(site / n for n in range(30)), spider=Simultaneous).items) == 30
+    assert max(map(bytes_in, batches)) < 12_000_000
+
+
+def test_items_of_callbacks_that_wait_count_as_their_pages(serve, crawl, monkeypatch):
+    monkeypatch.setattr(budget, "MOST_BYTES", 500_000)
+    site, reached = serve({...: after(0.02)}), []
+
+    class Waiting(Spider):
+        async def parse(self, response):
+            yield {"p": LARGE}
+            if response.url == site / 0:
+                reached.append(await asyncio.to_thread(settled, lambda: len(site.log)))
+            while not reached:
+                await asyncio.sleep(0.01)
+
+    crawl(*(site / n for n in range(80)), spider=Waiting, concurrency=2, **STEADY)
+    assert reached[0] < 40
+
+
+@pytest.mark.parametrize("ending", ["retry", "stop"])
+def test_rejects_that_were_spilled_count_once(serve, crawl, monkeypatch, ending):
+    monkeypatch.setattr(run, "GRACE", 0.05)
+
+    class Interrupted(Spider):
+        async def parse(self, response):
+            for _ in range(1500):
+                yield {}
+            if response.text == "first":
+                await asyncio.sleep(60 if ending == "stop" else 0)
+                raise Retry
+
+    url, options = serve({"/": ["first", "second"]}).url, {"pipelines": f"{__name__}.Drops"}
+    crawl(url, spider=Interrupted, job="x", max_time=1, **options)
+    crawled = crawl(url, spider=Interrupted, job="x", **options)
+    assert crawled.causes("dropped item") == {"dropped by Drops": 1500}
 
 
 def test_requests_with_large_bodies_reach_the_store_a_few_at_a_time(serve, crawl, batches):

@@ -1,6 +1,7 @@
 """Every way into the spider is judged alike, and no fault or exit passes for a success."""
 
 import asyncio
+import itertools
 import sys
 
 import pytest
@@ -195,3 +196,53 @@ def test_an_event_has_the_request_as_sent_and_the_response_as_it_came(serve, cra
     ]
     sent = events[1].attempt.wire_request
     assert sent.url == site / "" and (b"Cookie", b"id=7") in sent.headers
+
+
+def test_an_errback_that_keeps_saying_blocked_uses_up_its_retries(serve, crawl):
+    site = serve({"/": status(404)})
+
+    class Suspicious(Spider):
+        def start(self):
+            yield Request(site.url, errback=self.failed)
+
+        def failed(self, failure):
+            raise Blocked
+
+    assert crawl(spider=Suspicious, retries=1, robots=False).report.lost == 1
+    assert len(site.visits()) == 2
+
+
+class ClosesAfter:
+    def process_item(self, item):
+        raise CloseSpider("enough")
+
+    async def __call__(self, request, call_next):
+        await call_next(request)
+        raise CloseSpider("enough")
+
+
+def test_a_post_after_which_a_middleware_closes_is_no_loss(serve, crawl):
+    request = Request(serve({"/": ""}).url, method="POST")
+    spider = type("Poster", (Follower,), {"start": lambda self: [request]})
+    crawled = crawl(spider=spider, middleware=f"{__name__}.ClosesAfter", robots=False, min_items=0)
+    assert crawled.report.ok and crawled.causes("skipped") == {"closed early: enough": 1}
+
+
+def test_a_pipeline_may_close_an_endless_start(crawl):
+    spider = type("Endless", (Spider,), {"start": lambda self: itertools.repeat({"p": 1})})
+    report = crawl(spider=spider, pipelines=f"{__name__}.ClosesAfter", max_time=20).report
+    assert (report.finished, report.reason) == (True, "enough")
+
+
+def test_what_is_assigned_to_a_request_or_a_retry_is_converted(serve, crawl):
+    site = serve({"/": ["again", "go"], "/api": lambda visit: visit.body.decode()})
+
+    class Casual(Spider):
+        async def parse(self, response):
+            if response.text == "again":
+                raise Retry(after="0")
+            request = response.follow("/api")
+            request.method, request.body, request.headers = "put", "text", {"X-A": 1}
+            yield {"p": (await request).text}
+
+    assert crawl(site.url, spider=Casual).values() == ["text"]

@@ -106,21 +106,30 @@ def test_when_behind_only_awaited_requests_go(scheduler_with):
     assert scheduler.pop(1).entry is page
 
 
-def test_waiting_retries_cannot_fill_the_memory(scheduler_with, monkeypatch):
-    monkeypatch.setattr(module, "MOST_ENTRIES", 100)
+@pytest.mark.parametrize(
+    ("bound", "value", "serialized"),
+    [("MOST_ENTRIES", 100, None), ("MOST_BYTES", 10**5, "x" * 1000)],
+)
+def test_waiting_retries_cannot_fill_the_memory(
+    scheduler_with, monkeypatch, bound, value, serialized
+):
+    monkeypatch.setattr(module, bound, value)
     scheduler = scheduler_with()
     scheduler.notice("a.test", 0, 0)
     for _ in range(50):
         wanted = scheduler.wants(0).get("a.test", 0)
-        leased = [QueueEntry("http://a.test/") for _ in range(wanted)]
+        leased = [QueueEntry("http://a.test/", serialized) for _ in range(wanted)]
         for entry in leased:
             scheduler.add(entry, 0, after=60)
         scheduler.fill(scheduler.domain("a.test"), leased, True, 0)
-    assert 100 <= scheduler.entries <= 150
+    assert 99 <= scheduler.entries <= 150
 
 
-def test_a_domain_with_large_requests_keeps_few_in_memory(scheduler_with):
-    scheduler, entry = scheduler_with(), QueueEntry("http://a.test/", "x" * 200_000)
-    scheduler.add(entry, 0)
-    scheduler.fill(entry.domain, [entry], True, 0)
-    assert scheduler.wants(0) == {"a.test": 8}
+@pytest.mark.parametrize(("domains", "wanted"), [(1, 38), (4, 8), (100, None)])
+def test_domains_with_large_requests_divide_the_memory(scheduler_with, domains, wanted):
+    scheduler = scheduler_with()
+    for number in range(domains):
+        entry = QueueEntry(f"http://site{number}.test/", "x" * 200_000)
+        scheduler.add(entry, 0)
+        scheduler.fill(entry.domain, [entry], True, 0)
+    assert scheduler.wants(0).get("site0.test") == wanted

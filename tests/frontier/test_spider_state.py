@@ -3,12 +3,19 @@
 import asyncio
 import json
 import random
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
 
 import pytest
+from pydantic import BaseModel
 
-from crawler import Request, Spider
+from crawler import CloseSpider, Request, Spider
+from crawler.frontier import spider_state
+from crawler.frontier.aliases import has_alias
 from crawler.frontier.buffer import WriteBuffer
-from crawler.frontier.spider_state import StateKeeper, StateUser
+from crawler.frontier.spider_state import StateKeeper
 from crawler.runner import run
 from crawler.store.batch import Pages
 from crawler.store.shared_state import Shared
@@ -30,7 +37,7 @@ def counts(spider):
 
 
 def counts_by_alias(spider):
-    spider.seen.append(1)
+    spider.see(1)
 
 
 class Shop(Spider):
@@ -86,7 +93,7 @@ def stopped_and_resumed(serve, crawl, monkeypatch):
     [
         (reads_it, reads_it, PAGES, 0),
         (counts, leaves_it_alone, PAGES, 1),
-        (counts, reads_it, PAGES, 1),
+        (counts, reads_it, 0, 1),
         (leaves_it_alone, counts, PAGES, PAGES),
         (counts, counts, 0, PAGES + 1),
     ],
@@ -95,18 +102,96 @@ def test_a_stop_keeps_what_can_be_kept(stopped_and_resumed, first, others, kept,
     assert stopped_and_resumed(first, others) == (kept, counted)
 
 
-def test_a_change_through_another_attribute_is_not_missed(stopped_and_resumed):
+def test_a_change_through_a_helper_is_not_missed(stopped_and_resumed):
     def seen(self):
-        if "alias" not in vars(self):
-            self.alias = self.state.setdefault("seen", [])
-        return self.alias
+        if "helper" not in vars(self):
+            self.helper = partial(list.append, self.state.setdefault("seen", []))
+        return self.helper
 
     def parse(self, response):
-        self.state["begun"] = self.seen is not None
+        self.state["begun"] = self.see is not None
         yield response.follow("/hang", self.hang)
 
-    result = stopped_and_resumed(counts_by_alias, counts, seen=property(seen), parse=parse)
+    result = stopped_and_resumed(counts_by_alias, counts, see=property(seen), parse=parse)
     assert result == (0, PAGES + 1)
+
+
+@dataclass
+class Box:
+    content: object
+
+
+class Model(BaseModel):
+    content: list
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda state: state,
+        lambda state: state["list"][0],
+        lambda state: state["tuple"][1],
+        lambda state: state["box"],
+        lambda state: state["box"].content,
+        lambda state: state["model"].content,
+    ],
+)
+def test_an_alias_of_any_mutable_part_is_found(keep):
+    state = {"list": [{"a": 1}], "tuple": ("a", set()), "box": Box([]), "model": Model(content=[])}
+    owner = {"state": state | {"day": date(2020, 1, 2), "empty": (), "counts": Counter("ab")}}
+    del state
+    assert not has_alias(owner, "state")
+    alias = keep(owner["state"])
+    assert has_alias(owner, "state")
+    del alias
+    assert not has_alias(owner, "state")
+
+
+@pytest.mark.parametrize("closer", ["callback", "limit"])
+def test_closing_the_job_keeps_the_pages_that_were_held(serve, crawl, closer):
+    site, done = serve({...: ""}), []
+
+    class Closing(Shop):
+        first = counts
+
+        def start(self):
+            yield site.url
+            until(lambda: site.visits("/go"))
+            yield from (Request(site / n, self.product) for n in range(PAGES))
+            until(lambda: len(done) == PAGES)
+            yield Request(site / "last", self.last)
+
+        def product(self, response):
+            done.append(counts(self))
+            yield {} if closer == "callback" else None
+
+        def last(self, response):
+            yield {}
+            if closer == "callback":
+                raise CloseSpider
+
+    report = crawl(spider=Closing, limit=1 if closer == "limit" else None).report
+    assert report.ok and (report.done, report.skipped) == (PAGES + 2, 1)
+
+
+def test_a_brief_pause_of_start_is_used_even_when_snapshots_are_dear(monkeypatch):
+    spider, buffer = Spider(), WriteBuffer(lambda *_: False)
+    keeper = StateKeeper(spider, buffer, shared=False)
+
+    async def main():
+        start = await keeper.begin()
+        counts(spider)
+        keeper.submit(start, Pages(spilled=[1]))
+        running = asyncio.create_task(keeper.run())
+        monkeypatch.setattr(spider_state, "_REST", 10**9)
+        await asyncio.sleep(0.15)  # past the first check, which finds start() part-way
+        assert not buffer.batch.pages.spilled
+        keeper.pause(start)
+        running.cancel()
+
+    monkeypatch.setattr(spider_state, "_LEAST_PATIENCE", 60)
+    asyncio.run(main())
+    assert buffer.batch.pages.spilled == [1]
 
 
 def test_a_state_that_the_class_declares_is_exact_too(stopped_and_resumed):
@@ -147,11 +232,18 @@ def test_overlapping_callbacks_make_way_for_a_checkpoint(serve, crawl, project):
     assert len(crawled.items) == 150 and any(written)
 
 
+def at_once(coroutine):
+    """The result of a coroutine that has nothing to wait for."""
+    with pytest.raises(StopIteration) as returned:
+        coroutine.send(None)
+    return returned.value.value
+
+
 @pytest.mark.parametrize("seed", range(50))
 def test_the_saved_state_reflects_exactly_the_pages_that_are_passed_on(seed):
     rng, spider, buffer = random.Random(seed), Spider(), WriteBuffer(lambda *_: False)
     spider.state = {}
-    keeper, running, changes = StateKeeper(spider, [], buffer, shared=False), {}, {}
+    keeper, running, changes = StateKeeper(spider, buffer, shared=False), {}, {}
 
     def verify():
         saved = json.loads(buffer.batch.shared.get((Shared.SPIDER_STATE, ""), "{}"))
@@ -160,14 +252,13 @@ def test_the_saved_state_reflects_exactly_the_pages_that_are_passed_on(seed):
 
     def end(number):
         user = running.pop(number)
-        keeper.submit(user, number, Pages(spilled=[number]))
+        keeper.submit(user, Pages(spilled=[number]))
         keeper.end(user)
 
     for step in range(200):
         action = rng.choice(["begin", "read", "change", "end", "end", "check"])
         if action == "begin":
-            running[step], changes[step] = StateUser(), 0
-            keeper.begin(running[step])
+            running[step], changes[step] = at_once(keeper.begin()), 0
         elif action == "check":
             keeper.check()
         elif running:

@@ -15,7 +15,7 @@ def test_what_a_blocking_source_has_given_arrives_before_it_gives_more():
     async def main():
         batches = []
         async for batch in in_batches(source(), 3):
-            if batch:
+            if isinstance(batch, list):
                 batches.append(batch)
                 taken.set()
         return batches

@@ -179,7 +179,7 @@ def test_one_worker_logs_in_and_another_takes_over_if_it_dies(one, two):
 
 
 def test_a_lease_is_bounded_in_bytes_and_says_that_there_is_more(one):
-    sizes = [10, 10, 900_000, 900_000, 900_000, 3_000_000, 10]
+    sizes = [10, 10, 3_000_000, 3_000_000, 3_000_000, 9_000_000, 10]
     tell(one, added=[link(n)._replace(serialized="x" * size) for n, size in enumerate(sizes)])
     leases = [tell(one, wants={SHOP: 100}).leased[SHOP] for _ in range(4)]
     assert [(len(each.rows), each.more) for each in leases] == [

@@ -51,25 +51,35 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
 
 def resolve_all(links: Iterable[str | None], base: str, encoding: str) -> list[str]:
     """The http and https URLs that a page's links lead to. One unusable link costs no other."""
-    resolve, site = resolver(base, encoding), before_path(base)
-    resolve_rooted, found = _site_resolver(site, encoding), []
-    for link in links:
-        if link is None:
-            continue
+    on_page, on_site = _web_resolver(base, encoding), _site_resolver(before_path(base), encoding)
+    resolved = [
+        on_site(link)
+        if len(link) < _LONGEST_CACHED_LINK and link.startswith(_ROOTED)
+        else on_page(link)
+        for link in links
+        if link is not None
+    ]
+    return list(filter(None, resolved))
+
+
+def _web_resolver(base: str, encoding: str) -> Callable[[str], str | None]:
+    """A resolver that gives None for whatever is no http or https URL."""
+    resolve = resolver(base, encoding)
+
+    def resolve_web(link: str) -> str | None:
         try:
-            is_rooted = link.startswith(_ROOTED) and len(link) < _LONGEST_CACHED_LINK
-            url = resolve_rooted(link) if is_rooted else resolve(link)
+            url = resolve(link)
         except ValueError:
-            continue
-        if url.startswith(WEB_SCHEMES):
-            found.append(url)
-    return found
+            return None
+        return url if url.startswith(WEB_SCHEMES) else None
+
+    return resolve_web
 
 
 @lru_cache(maxsize=256)
-def _site_resolver(site: str, encoding: str) -> Callable[[str], str]:
-    """A resolver that remembers a site's latest links, since every page has its menus again."""
-    return lru_cache(maxsize=200)(resolver(site, encoding))
+def _site_resolver(site: str, encoding: str) -> Callable[[str], str | None]:
+    """The same, remembering a site's latest links, since every page has its menus again."""
+    return lru_cache(maxsize=200)(_web_resolver(site, encoding))
 
 
 def escape_bytes(raw: bytes) -> str:

@@ -1,9 +1,8 @@
 """The duplicate filter. It remembers recent keys; for any other, the store's index decides."""
 
 import asyncio
-from collections.abc import Iterable
-
-from cachetools import FIFOCache
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from crawler.frontier.buffer import WriteBuffer
 from crawler.frontier.entry import Attempt, Reschedule
@@ -17,12 +16,13 @@ _WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # for another request that was redirected 
 class DuplicateFilter:
     def __init__(self, buffer: WriteBuffer) -> None:
         self._buffer = buffer
-        self._recent: FIFOCache[str, None] = FIFOCache(RECENT_KEYS)
-        self.has_seen = self._recent.__contains__  # any thread may ask; only the event loop adds
+        # Each recent key has a list, which is empty until the key is added. Every link on every
+        # page is looked up, from any thread, and lru_cache does that without running any Python.
+        self.sightings: Callable[[str], list[bool]] = lru_cache(RECENT_KEYS)(lambda key: [])
 
     def add(self, keys: Iterable[str]) -> None:
         for key in keys:
-            self._recent[key] = None
+            self.sightings(key)[:] = [True]
 
     async def has_target(self, attempt: Attempt) -> bool:
         """Whether another request has the page where this one's redirects have ended."""

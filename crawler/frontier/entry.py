@@ -46,11 +46,13 @@ class QueueEntry:
     logins: int = 0
     order: int = 0  # among entries of the same priority
     first_serialized: str | None = None  # as it was before any redirect
+    is_start: bool = field(init=False)  # whether it stands for the spider's start()
     size: int = field(init=False)  # about its bytes, as it was made
     host: str = field(init=False)
     domain: Domain = field(init=False)
 
     def __post_init__(self) -> None:
+        self.is_start = self.url == START_URL
         self.host = "" if self.is_start else urls.host(self.url)
         self.size = len(self.url) + len(self.serialized or "")
 
@@ -61,11 +63,6 @@ class QueueEntry:
         if retry_state:
             entry._restore(json.loads(retry_state))
         return entry
-
-    @property
-    def is_start(self) -> bool:
-        """Whether it stands for the spider's start()."""
-        return self.url == START_URL
 
     @property
     def is_abandoned(self) -> bool:

@@ -69,7 +69,7 @@ class Frontier:
         participants = (self._queues, self._domains, SpiderSync(spider, worker.stats))
         self._sync = StoreSync(worker, store_thread, buffer, scheduler, participants, events, wake)
         self.job_state = JobState(spider.settings, worker, store_thread, buffer)
-        self.has_seen = self._duplicates.has_seen  # whether a key has been added lately
+        self.has_seen = self._duplicates.sightings  # true if a key has been added lately
 
     # Running
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from crawler.reporting.progress import Sample
-from crawler.reporting.tallies import FILES_SAVED
 from crawler.settings import Settings
 from crawler.store import metadata, queries
 from crawler.store.states import RequestState
 from crawler.store.store import Store
 
+FILES_SAVED = "files saved"  # the tally that counts towards `min_items`
 _SIGNAL_CODES = {"SIGINT": 130, "SIGTERM": 143}
 
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from crawler.events import AttemptEnded, BreakerChanged, Events
 from crawler.frontier import Reschedule
 from crawler.limits.breaker import BreakerState, Symptom
-
-FILES_SAVED = "files saved"
+from crawler.reporting.report import FILES_SAVED
 
 
 class Tallies:

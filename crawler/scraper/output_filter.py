@@ -26,7 +26,7 @@ class OutputFilter:
     def __init__(
         self,
         scope: Scope,
-        has_seen: Callable[[str], bool],
+        has_seen: Callable[[str], object],
         serializer: RequestSerializer,
         pipelines: Pipelines,
     ) -> None:

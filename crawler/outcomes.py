@@ -2,8 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-
-import httpx
+from typing import TYPE_CHECKING
 
 from crawler.errors import (
     BadCertificate,
@@ -20,6 +19,9 @@ from crawler.http.response import Response
 from crawler.limits.breaker import Symptom
 from crawler.limits.headers import retry_after
 from crawler.limits.limiter import Signal
+
+if TYPE_CHECKING:
+    from crawler.downloader.transport import WireResponse
 
 # What is to become of a request: it is done, is tried again, has failed, or closes the job.
 Decision = CallbackOutput | Response | Reschedule | Failure | CloseSpider
@@ -81,15 +83,12 @@ _BY_STATUS = {
 }
 
 
-def of_status(status: int, headers: httpx.Headers) -> Outcome:
-    outcome = _BY_STATUS.get(status, SERVER_ERROR)
-    if (outcome is FORBIDDEN or outcome is UNAVAILABLE) and retry_after(headers, 0) is not None:
+def of_response(response: "Response | WireResponse") -> Outcome:
+    outcome = _BY_STATUS.get(response.status, SERVER_ERROR)
+    may_be_refusal = outcome is FORBIDDEN or outcome is UNAVAILABLE
+    if may_be_refusal and retry_after(response.headers, 0) is not None:
         return COME_BACK_LATER
     return outcome
-
-
-def of_response(response: Response) -> Outcome:
-    return of_status(response.status, response.headers)
 
 
 def of_error(error: BaseException) -> Outcome:

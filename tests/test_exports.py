@@ -1,3 +1,7 @@
+import ast
+from collections import Counter
+from pathlib import Path
+
 import crawler
 from crawler import testing
 
@@ -16,3 +20,14 @@ def test_the_public_names():
 
 def test_no_other_name_loads():
     assert not hasattr(crawler, "Item")
+
+
+def test_no_two_classes_share_a_name():
+    sources = Path(crawler.__file__).parent.rglob("*.py")
+    names = Counter(
+        node.name
+        for path in sources
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

@@ -4,8 +4,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from crawler import outcomes
+from crawler import Response, outcomes
 from crawler.limits.limiter import Signal
+
+URL = "http://shop.test/"
 
 
 @pytest.mark.parametrize(
@@ -20,11 +22,13 @@ from crawler.limits.limiter import Signal
 )
 def test_what_counts_as_a_refusal(status, retry_after, is_refusal):
     headers = httpx.Headers({"Retry-After": retry_after} if retry_after else {})
-    assert (outcomes.of_status(status, headers).signal is Signal.REFUSED) is is_refusal
+    assert (
+        outcomes.of_response(Response(URL, status, headers)).signal is Signal.REFUSED
+    ) is is_refusal
 
 
 def test_which_statuses_are_retried():
-    retried = [n for n in range(100, 1000) if outcomes.of_status(n, httpx.Headers()).retried]
+    retried = [n for n in range(100, 1000) if outcomes.of_response(Response(URL, n)).retried]
     assert retried == [408, 429, *range(500, 1000)]
 
 

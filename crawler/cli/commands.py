@@ -138,12 +138,8 @@ def crawl(
         name, args, sets, job, store, arguments.targets(adds, replaces), workers
     )
     options.urls = urls if urls in (None, "-") else str(Path(urls or "").absolute())
-    options.url_column, options.limit, options.resume, options.cache = (
-        url_column,
-        limit,
-        resume,
-        cache,
-    )
+    options.url_column, options.limit = url_column, limit
+    options.resume, options.cache = resume, cache
     options.started_workers = started_workers
     crawling.run(options, assignment, name, level, logfile, report)
 

@@ -44,7 +44,8 @@ class Downloader:
         await self._address_filter.check(url.hostname.removesuffix("."), filters_itself)
         if request.save_to:
             self._files.name(request.save_to, request.url)  # refuse a bad name before sending
-        url.username = url.password = url.hash = ""
+        if "@" in request.url or "#" in request.url:
+            url.username = url.password = url.hash = ""
         outgoing = attempt.wire_request = WireRequest(request.method, url.href, lines, request.body)
         try:
             async with asyncio.timeout(rule.timeout) as deadline:
@@ -61,7 +62,7 @@ class Downloader:
         self, attempt: Attempt, incoming: WireResponse, deadline: asyncio.Timeout
     ) -> Response:
         request, status, limit = attempt.request, incoming.status, attempt.domain.rule.max_size
-        outcome = outcomes.of_status(status, incoming.headers)
+        outcome = outcomes.of_response(incoming)
         if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
         coding = headers.text(incoming.headers, b"content-encoding")

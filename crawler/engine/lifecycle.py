@@ -49,13 +49,15 @@ class Lifecycle:
 
     async def _download(self, attempt: Attempt) -> Response:
         """Get a response through the middleware, and through the browser if it is rendered."""
-        with self.slots.holding(attempt):
+        try:
             self.frontier.load(attempt)
             if attempt.entry.is_abandoned:
                 raise Filtered("nobody waits for it any more")
             if not attempt.has_slot:
                 raise Failure(attempt.domain.breaker.cause, "not tried: the domain was given up")
             attempt.response = await self.middleware(attempt)
+        finally:
+            self.slots.release_unused(attempt)
         if self.renderer.is_wanted(attempt, attempt.response):
             attempt.response = await self.renderer.render(attempt, attempt.response)
         return attempt.response

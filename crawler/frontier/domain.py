@@ -65,7 +65,7 @@ class Domain:
         if self.breaker.state is BreakerState.PROBING:
             return -math.inf
         # If the store has something better, wait the moment that it takes to come.
-        worst = -math.inf if self.awaits_too_many else -self.stored
+        worst = -math.inf if self.awaiting and self.awaits_too_many else -self.stored
         return self.head[0][0] if self.head and self.head[0][0] <= worst else None
 
     @property

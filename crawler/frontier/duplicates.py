@@ -9,7 +9,7 @@ from crawler.frontier.entry import Attempt, Reschedule
 from crawler.store.batch import RedirectTarget
 from crawler.store.serializer import key_of
 
-RECENT_KEYS = 50_000
+RECENT_KEYS = 30_000
 _WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # for another request that was redirected to the same page
 
 

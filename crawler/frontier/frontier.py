@@ -55,7 +55,7 @@ class Frontier:
         wake: Callable[[], None],
     ) -> None:
         self.awaited = 0  # requests that someone is waiting for
-        self._spider, self._settings, self._scope = spider, spider.settings, scope
+        self._spider, self._scope = spider, scope
         self._worker, self._thread = worker, store_thread
         self._serializer = RequestSerializer(spider)
         scheduler = self._scheduler = Scheduler(spider.settings, worker.shared, wake)
@@ -64,7 +64,7 @@ class Frontier:
         self._duplicates = DuplicateFilter(buffer)
         self._recorder = Recorder(buffer, self._duplicates, spider.settings.redact, events)
         self._state = StateKeeper(spider, buffer, worker.shared)
-        self._queues = QueueSync(spider.settings, scheduler, buffer)
+        self._queues = QueueSync(scheduler, buffer)
         self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
         participants = (self._queues, self._domains, SpiderSync(spider, worker.stats))
         self._sync = StoreSync(worker, store_thread, buffer, scheduler, participants, events, wake)
@@ -115,8 +115,8 @@ class Frontier:
         return self._buffer.fullness(self._state.waiting_rows, self._state.waiting_bytes) > 1
 
     async def wait_for_space(self) -> None:
-        """Wait until the write batch can take an output, so that no transaction grows too large."""
-        while self._buffer.fullness() > 1:
+        """Wait until the write batch is at most half full, so that downloads need not stop."""
+        while self._buffer.fullness() > 0.5:
             await self._buffer.commit()
 
     def sample(self, behind: str) -> Sampled:
@@ -159,7 +159,7 @@ class Frontier:
 
     def add_failed(self, parent: QueueEntry, request: Request, failure: Failure) -> None:
         """Account for a request that was awaited and not queued, such as an item's file."""
-        domain = self._settings.domain_of(urls.host(request.url))
+        domain = self._scheduler.domain_of(urls.host(request.url))
         key, serialized = key_of(request), self._serializer.serialize(request)
         row = NewRequest(key, request.url, domain, 0, parent.depth + 1, parent.id, serialized)
         self._recorder.add_failed(row, failure)
@@ -282,7 +282,7 @@ class Frontier:
         scheduler, now = self._scheduler, time.monotonic()
         scheduler.start_awaiting(entry)
         entry.not_before = time.time() + how.after
-        domain = self._settings.domain_of(entry.host)
+        domain = self._scheduler.domain_of(entry.host)
         stays = domain == entry.domain.name
         if entry.purpose.stored:
             self._buffer.update(

@@ -7,15 +7,14 @@ from crawler.frontier.buffer import WriteBuffer
 from crawler.frontier.domain import Domain
 from crawler.frontier.entry import QueueEntry
 from crawler.frontier.scheduler import Scheduler
-from crawler.settings import Settings
 from crawler.store.batch import START, CommitResult, Lease, WriteBatch
 from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
 
 
 class QueueSync:
-    def __init__(self, settings: Settings, scheduler: Scheduler, buffer: WriteBuffer) -> None:
-        self._settings, self._scheduler, self._buffer = settings, scheduler, buffer
+    def __init__(self, scheduler: Scheduler, buffer: WriteBuffer) -> None:
+        self._scheduler, self._buffer = scheduler, buffer
         self._start_is_queued = False
         self._start_waiter: asyncio.Future[QueueEntry] | None = None
 
@@ -58,7 +57,7 @@ class QueueSync:
             domain.restore(lease.domain_state, wall_offset)
         entries = [QueueEntry.from_row(row) for row in lease.rows]
         for entry in entries:
-            if (name := self._settings.domain_of(entry.host)) == domain.name:
+            if (name := self._scheduler.domain_of(entry.host)) == domain.name:
                 self._scheduler.add(entry, now, after=entry.not_before - wall_offset - now)
             else:  # the settings have changed since it was queued
                 self._buffer.update(entry, RequestState.QUEUED, name)

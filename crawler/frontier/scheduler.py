@@ -8,6 +8,7 @@ Nothing here does I/O or reads a clock.
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from heapq import heapify, heappop, heappush
 from itertools import count
 
@@ -36,6 +37,7 @@ class Scheduler:
         self.short: set[Domain] = set()  # those that need something from the store
         self.changed: set[Domain] = set()  # those whose saved state is out of date
         self._settings, self._shared, self._wake = settings, shared, wake
+        self.domain_of = lru_cache(maxsize=4096)(settings.domain_of)
         self._idle: FIFOCache[str, Domain] = FIFOCache(MOST_IDLE_DOMAINS)
         self._waiting: dict[str, float] = {}
         self._waiting_order: list[tuple[float, int, str]] = []
@@ -91,7 +93,7 @@ class Scheduler:
 
     def add(self, entry: QueueEntry, now: float, after: float = 0) -> None:
         """Take charge of an entry until `remove`."""
-        entry.domain = self.domain(self._settings.domain_of(entry.host))
+        entry.domain = self.domain(self.domain_of(entry.host))
         entry.order = next(self._order)
         self._count(entry, 1)
         self.requeue(entry, now, after)

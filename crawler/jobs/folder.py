@@ -45,11 +45,10 @@ class JobFolder:
                 return self._create(options)
 
     def find(self, options: JobOptions, to_run: bool = False) -> Job:
-        latest = next(
-            self._jobs(options.identity if options.id or options.arguments else None), None
-        )
+        identity = options.identity if options.id or options.arguments else None
+        latest = next(self._jobs(identity), None)
         if latest is None:
-            which = " with that --job or those -a values" if options.id or options.arguments else ""
+            which = " with that --job or those -a values" if identity else ""
             raise UsageError(f"{self._spider} has no job{which} in {self._home}.")
         return self._open(latest, to_run)
 

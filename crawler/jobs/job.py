@@ -107,7 +107,7 @@ class Jobs(Protocol):
         """A new job or one to go on with. None: it was finished so long ago that it is gone."""
 
     def find(self, options: JobOptions, to_run: bool = False) -> Job:
-        """The latest job, of those that match the options's ID or arguments if it has any."""
+        """The latest job, of those that match the options' ID or arguments if they have any."""
 
     def join(self, name: str) -> Job:
         """A job that this process's parent is running."""

@@ -20,7 +20,7 @@ LOOP_TURNS = 10  # a response takes several turns of our event loop, and each is
 
 
 @dataclass(slots=True)
-class Sample:
+class TimingBatch:
     """The timings of a batch of requests."""
 
     size: int = FIRST_BATCH
@@ -37,7 +37,7 @@ class Sample:
 
 @dataclass(slots=True)
 class LatencyController:
-    batch: Sample = field(default_factory=Sample)
+    batch: TimingBatch = field(default_factory=TimingBatch)
     limit: float = math.inf
     best: float = math.inf  # the site's latency when we do not strain it
     best_of: float = SMALLEST_BATCH  # pages
@@ -71,7 +71,7 @@ class LatencyController:
                 self._judge(batch)
             # A noisy site needs large batches, but not while it is held to a low limit.
             size = min(self.spread / PRECISION**2, 8 * self.limit, LARGEST_BATCH)
-            self.batch = Sample(max(int(size), SMALLEST_BATCH))
+            self.batch = TimingBatch(max(int(size), SMALLEST_BATCH))
 
     def learnt(self) -> dict[str, float]:
         return {"window": self.limit, "best": self.best} if self.limit < math.inf else {}
@@ -79,7 +79,7 @@ class LatencyController:
     def restore(self, learnt: dict[str, float]) -> None:
         self.limit, self.best = learnt.get("window", math.inf), learnt.get("best", math.inf)
 
-    def _judge(self, batch: Sample) -> None:
+    def _judge(self, batch: TimingBatch) -> None:
         mean, load = batch.seconds / batch.timed, batch.load / batch.started
         spread = max(0.0, batch.squares / batch.timed / mean**2 - 1)
         self.spread += (spread - self.spread) / (1 if spread > self.spread else 4)

@@ -113,9 +113,8 @@ class Limiter:
         if not self.adaptive:
             return
         self._lag = lag
-        self._latency_controller.finish(
-            now, sent, signal is Signal.OK or signal is Signal.TIMEOUT, lag
-        )
+        is_timed = signal is Signal.OK or signal is Signal.TIMEOUT
+        self._latency_controller.finish(now, sent, is_timed, lag)
         if signal is Signal.OK:
             self._served(now, sent)
         elif signal is Signal.REFUSED:

@@ -56,7 +56,8 @@ class Robots:
 
     def _rules_for(self, attempt: Attempt) -> _Rules:
         """The origin's rules. If they must be read first, the request is put back until then."""
-        origin = urls.origin(attempt.request.url)
+        url = attempt.request.url
+        origin = urls.origin(url) if "@" in url else urls.before_path(url)  # which is quicker
         rules = self._rules.get(origin)
         if (
             not rules

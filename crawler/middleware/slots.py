@@ -5,9 +5,8 @@ for another request, or ends without being sent. Nothing else gives one back.
 """
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from crawler import outcomes
 from crawler.errors import Failure
@@ -29,12 +28,9 @@ class Slots:
     def __init__(self, frontier: Frontier, settings: Settings, lag: Callable[[], float]) -> None:
         self._frontier, self._settings, self._lag = frontier, settings, lag
 
-    @contextlib.contextmanager
-    def holding(self, attempt: Attempt) -> Iterator[None]:
-        """Wrap a whole download, so that a slot which goes unused is given back too."""
-        try:
-            yield
-        finally:
+    def release_unused(self, attempt: Attempt) -> None:
+        """Call it as a download ends, which may have sent nothing."""
+        if attempt.has_slot:
             self._release(attempt)
 
     async def __call__(self, call_next: Next, attempt: Attempt) -> Response:

@@ -79,9 +79,7 @@ class FileOutput(Output):
     async def load_checkpoint(self) -> Any:
         """None if the job has not written this file, or has yet to replace it."""
         checkpoints = await self.log.load_checkpoint(self._checkpoint_name) or {}
-        moved = (
-            checkpoint for path, checkpoint in checkpoints.items() if not Path(path).parent.exists()
-        )
+        moved = (each for path, each in checkpoints.items() if not Path(path).parent.exists())
         saved = checkpoints.get(str(self.path)) or next(moved, None)
         if saved is None or (self.target.replace and not saved["replaced"]):
             return None

@@ -25,9 +25,7 @@ class Checkpoint(NamedTuple):
     start: int  # The job's own bytes are those from `start` to `end`.
     end: int
     crc: int = 0
-    headroom: int = (
-        0  # How many more may be written before the next checkpoint. Zero after a clean stop.
-    )
+    headroom: int = 0  # Bytes that may follow before the next checkpoint. Zero after a clean stop.
 
     def after(self, items: int, data: bytes) -> "Checkpoint":
         crc, size = zlib.crc32(data, self.crc), len(data)
@@ -37,9 +35,7 @@ class Checkpoint(NamedTuple):
 
 
 class StreamingOutput(FileOutput, Stream):
-    _checkpoint: Checkpoint | None = (
-        None  # Where the file stands now; None until the job first writes to it.
-    )
+    _checkpoint: Checkpoint | None = None  # Where the file stands; None until the job writes to it.
     _modified = 0
 
     async def open(self) -> None:
@@ -96,11 +92,9 @@ class StreamingOutput(FileOutput, Stream):
 
     async def _keep_hold(self) -> bool:
         """Whether the file is as we left it. If not, it is taken up again as after a crash."""
-        checkpoint = self._checkpoint
-        if not checkpoint or await to_thread(disk.stamp, self.path) == (
-            checkpoint.end,
-            self._modified,
-        ):
+        if not self._checkpoint:
+            return True
+        if await to_thread(disk.stamp, self.path) == (self._checkpoint.end, self._modified):
             return True
         await self.open()
         return False
@@ -118,9 +112,8 @@ class StreamingOutput(FileOutput, Stream):
             # The job had stopped cleanly, so these lines are another's. Ours go after them.
             checkpoint = await to_thread(self._start_at_end, checkpoint.position)
         elif size > checkpoint.end:
-            if size > checkpoint.end + checkpoint.headroom or not await self._tail_is_ours(
-                checkpoint
-            ):
+            is_too_long = size > checkpoint.end + checkpoint.headroom
+            if is_too_long or not await self._tail_is_ours(checkpoint):
                 raise self.edited()
             await to_thread(os.truncate, self.path, checkpoint.end)
             await to_thread(durable.sync, self.path)

@@ -23,6 +23,7 @@ from crawler.threads import ThreadPool
 T = TypeVar("T")
 
 _COMPRESSION = 6  # the usual ratio for HTML
+_SMALL_OUTPUT = 10_000  # bytes; the bound on the number of pages is enough for these
 _TREE_TO_BODY = 8  # a parsed page takes about this many times its size
 
 
@@ -64,7 +65,8 @@ class Scraper:
         else:
             default = _ignore if subject.file else self.spider.default_callback
             callback, page = request.callback or default, subject
-            preparation = self._preparation(attempt, subject, _name(callback))
+            name = getattr(callback, "__name__", "")
+            preparation = self._preparation(attempt, subject, name)
             arguments = options_of(request).get("cb_kwargs", {})
         assert callable(callback)
         try:
@@ -80,7 +82,7 @@ class Scraper:
         finally:
             self._tree_budget.release(attempt)
         if isinstance(subject, Response):
-            self._uses_xpath[_name(callback)] = subject.wanted_xpath
+            self._uses_xpath[name] = subject.wanted_xpath
         elif not output.count:
             output.failure = output.failure or subject
         return output
@@ -118,9 +120,11 @@ class Scraper:
             else:
                 await self._in_pool(NO_PREPARATION, run, page)
         if output.raw_items:
-            update_budget()  # a pipeline may take its time
+            if output.raw_size > _SMALL_OUTPUT:
+                update_budget()  # a pipeline may take its time
             await self.items.process(output, page)
-        await self.frontier.wait_for_space()
+        if output.size > _SMALL_OUTPUT:
+            await self.frontier.wait_for_space()
 
     def _in_pool(
         self, preparation: Preparation, run: CallbackRun, page: Response | None
@@ -175,10 +179,6 @@ def _on_page(step: Callable[..., T], *arguments: Any) -> T:
 
 def _unpack(response: Response) -> int:
     return len(response.body)
-
-
-def _name(callback: object) -> str:
-    return getattr(callback, "__name__", "")
 
 
 def _ignore(*_: object, **__: object) -> None:

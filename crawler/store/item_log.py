@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from crawler.store import metadata
@@ -46,12 +47,12 @@ class ItemLogWriter:
         columns = f"id BIGINT, request BIGINT, data {self._database.types['json']}"
         self._store.insert("items", columns, rows)
         counts["items", ""] += len(items)
-        counts.update(("domain", domain) for _, domain, _ in items)
-        self._count_fields(json.loads(f"[{','.join(item[2] for item in items)}]"), counts)
+        counts.update([("domain", domain) for _, domain, _ in items])
+        self._count_fields(json.loads(f"[{','.join([item[2] for item in items])}]"), counts)
 
     def _count_fields(self, items: list[dict[str, Any]], counts: Counter[tuple[str, str]]) -> None:
-        present = Counter(name for item in items for name in item)
-        empty = Counter(name for item in items for name, value in item.items() if value in _EMPTY)
+        present = Counter(chain.from_iterable(items))
+        empty = Counter([name for item in items for name, value in item.items() if value in _EMPTY])
         for name, n in present.items():
             if name in self._fields or (len(self._fields) < _MOST_FIELDS and name.isprintable()):
                 self._fields.add(name)

@@ -172,7 +172,7 @@ class Store:
         sizes = select(f"COALESCE(LENGTH({text}), 0)", rest, *parameters, after, self._lookahead)
         if not sizes:
             return []
-        count = how_many_fit((size for (size,) in sizes), READ_BYTES)
+        count = how_many_fit([size for (size,) in sizes], READ_BYTES)
         if count < len(sizes) or count == self._lookahead:
             self._lookahead = min(4 * count, READ_ROWS)
         columns = f"id; {text}; {others}" if others else f"id; {text}"

@@ -24,7 +24,7 @@ def simulate(scheduler, entries, rng):
     """Returns each start as (time, entry, open requests in all, open requests on its domain)."""
     stored, starts, open_requests, order, now = defaultdict(list), [], [], count(), 0.0
     for entry in sorted(entries, key=lambda entry: -entry.priority):
-        name = scheduler._settings.domain_of(entry.host)
+        name = scheduler.domain_of(entry.host)
         stored[name].append(entry)
         scheduler.notice(name, entry.priority, now)
     while True:

@@ -55,7 +55,7 @@ class Server:
         self.used = 0
         self.free_at = 0.0
 
-    def answer(self, now: float) -> Reply:
+    def reply(self, now: float) -> Reply:
         site = self.site
         while self.busy_until and self.busy_until[0] <= now:
             heapq.heappop(self.busy_until)
@@ -66,13 +66,13 @@ class Server:
         self.free_at = turn + 1 / site.capacity
         seconds = turn - now + self.work()
         heapq.heappush(self.busy_until, now + seconds)
-        answer = Reply(Signal.UNAVAILABLE if self.rng.random() < site.random_503s else Signal.OK)
-        answer.seconds = seconds
+        reply = Reply(Signal.UNAVAILABLE if self.rng.random() < site.random_503s else Signal.OK)
+        reply.seconds = seconds
         if site.announces:
-            answer.quota = Quota(
+            reply.quota = Quota(
                 int(site.rate * site.window) - self.used, math.ceil(self.window_ends - now)
             )
-        return answer
+        return reply
 
     def within_rate(self, now: float) -> bool:
         site = self.site
@@ -177,19 +177,19 @@ class Crawl:
                 self.at(self.timers[limiter], self.send, limiter)
 
     def arrive(self, limiter: Limiter, sent: float) -> None:
-        answer = self.server.answer(self.now)
-        self.at(self.now + answer.seconds + self.travel(), self.receive, limiter, sent, answer)
+        reply = self.server.reply(self.now)
+        self.at(self.now + reply.seconds + self.travel(), self.receive, limiter, sent, reply)
 
-    def receive(self, limiter: Limiter, sent: float, answer: Reply) -> None:
-        limiter.finish(self.now, sent, answer.signal, wait=answer.wait, lag=TIMER_GRAIN)
-        if answer.quota:
-            limiter.quota(self.now, answer.quota)
-        if answer.signal is Signal.OK:
+    def receive(self, limiter: Limiter, sent: float, reply: Reply) -> None:
+        limiter.finish(self.now, sent, reply.signal, wait=reply.wait, lag=TIMER_GRAIN)
+        if reply.quota:
+            limiter.quota(self.now, reply.quota)
+        if reply.signal is Signal.OK:
             self.result.pages += 1
-            self.result.waited += answer.seconds
+            self.result.waited += reply.seconds
             self.result.trace.append((self.now, limiter.limit))
         else:
             self.queued += 1
-            if not answer.seconds:
+            if not reply.seconds:
                 self.result.refusals.append(self.now)
         self.send(limiter)

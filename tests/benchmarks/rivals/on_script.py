@@ -25,8 +25,8 @@ async def crawl(output):
 
     async def fetch_forever():
         while url := await todo.get():
-            async with client.get(url) as answer:
-                parse(url, LexborHTMLParser(await answer.read()))
+            async with client.get(url) as reply:
+                parse(url, LexborHTMLParser(await reply.read()))
             todo.task_done()
 
     for url in URLS:

@@ -135,7 +135,7 @@ def test_sqlite_keeps_the_users_tables_and_rules(tmp_path):
 @pytest.mark.parametrize("gzipped", [False, True])
 def test_adding_follows_the_earlier_file(tmp_path, name, before, after, gzipped):
     pack, unpack = (gzip.compress, gzip.decompress) if gzipped else (bytes, bytes)
-    path = tmp_path / (name + ".gz" * gzipped)
+    path = tmp_path / (f"{name}.gz" if gzipped else name)
     path.write_bytes(pack(before.encode()))
     run(Log([{"a": 1, "b": "x\ry"}]), path)
     assert unpack(path.read_bytes()).decode() == after

@@ -21,10 +21,12 @@ class RetryPolicy:
 
     async def decide(self, attempt: Attempt, outcome: Outcome, result: Result) -> Decision:
         """Turn a failure into another try, if one is due. Any other result stands."""
-        after = result.after if isinstance(result, Retry) else None
+        after = None
+        if isinstance(result, Retry):
+            after = result.after
+            attempt.entry.restart()  # the wrong page may be where a redirect led
         if isinstance(result, Blocked):
             attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
-            attempt.entry.restart()  # the captcha may be where a redirect led
             result = Failure("blocked, says the spider", result.reason)
         if outcome.symptom and isinstance(result, Failure):
             self._outages.failed(attempt, result.cause, outcome.symptom)

@@ -33,6 +33,7 @@ from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.limits.limiter import Signal
 from crawler.spiders.base import Spider
+from crawler.store import queries
 from crawler.store.batch import NOT_A_URL, NewRequest, Pages, Totals
 from crawler.store.serializer import RequestSerializer, key_of
 from crawler.store.shared_state import Shared
@@ -145,10 +146,18 @@ class Frontier:
             pages.closing = self._recorder.closing(output.closing) if output.closing else None
             self._state.submit(output.state_user, pages)
             return
-        output.spilled = output.spilled or bool(pages.rows)
+        output.spilled = True
         self._buffer.add_spills(pages.items)
         size = sum(len(each.item) for each in pages.rejects)
         self._buffer.add_pages(Pages(rejects=pages.rejects, size=size))
+
+    async def gives_anything_new(self, output: CallbackOutput) -> bool:
+        """Whether it has an item, or a request that is neither a duplicate nor skipped."""
+        if output.items_given or output.spilled:
+            return True
+        keys = [key for key, row in output.requests.items() if not row.cause]
+        lacks_any = partial(queries.lacks_any, self._worker.store, keys)
+        return bool(keys) and await self._thread.run(lacks_any)
 
     def pause(self, output: CallbackOutput) -> None:
         """Say that start() has handed over all that it has made, until `resume`."""

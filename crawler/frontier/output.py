@@ -28,7 +28,8 @@ class CallbackOutput:
     duplicates: int = 0
 
     count: int = 0  # of all the values that it has given
-    spilled: bool = False  # whether some of its items are in the store, hidden until it ends
+    items_given: int = 0
+    spilled: bool = False  # whether a part of it has gone to the store before its end
     failure: Failure | None = None
     closing: CloseSpider | None = None
     _unfiltered: dict[int, int] = field(default_factory=dict)  # how often, by hash of the key

@@ -59,6 +59,7 @@ class OutputFilter:
                 "Give a Request, or an item: a dict, a dataclass or a pydantic model."
             )
         item = self._pipelines.admit(value)
+        output.items_given += 1
         output.raw_items.append(item)
         output.raw_size += size_of(item)
 

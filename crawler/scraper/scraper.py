@@ -56,7 +56,7 @@ class Scraper:
     async def handle(self, attempt: Attempt, subject: Response | Failure) -> CallbackOutput:
         """Give a response to its callback, or a failure to its errback.
 
-        A failure whose errback gives nothing stands. Raises what should fetch the page again.
+        A failure whose errback gives nothing new stands. Raises what should fetch the page again.
         """
         request = attempt.request
         if isinstance(subject, Failure):
@@ -83,7 +83,7 @@ class Scraper:
             self._tree_budget.release(attempt)
         if isinstance(subject, Response):
             self._uses_xpath[name] = subject.wanted_xpath
-        elif not output.count:
+        elif not await self.frontier.gives_anything_new(output):
             output.failure = output.failure or subject
         return output
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from crawler.errors import Failure
+from crawler.errors import Failure, HttpError
 from crawler.http import urls
 from crawler.http.request import Callback, Request
 from crawler.http.response import Response, inherited_options
@@ -29,7 +29,11 @@ class SitemapSpider(Spider):
 
     def start_requests(self) -> Iterator[Request | str]:
         given = [self.sitemap_urls] if isinstance(self.sitemap_urls, str) else self.sitemap_urls
-        return (start_request(url, self._parse_sitemap) for url in given)
+        for url in given:
+            request = start_request(url, self._parse_sitemap)
+            if isinstance(request, Request):
+                request.errback = self._sitemap_failed
+            yield request
 
     def sitemap_filter(self, entries: Iterable[Entry]) -> Iterable[Entry]:
         """Yield the entries to keep. Each is a dict: "loc", "lastmod", "alternate", ..."""
@@ -63,8 +67,14 @@ class SitemapSpider(Spider):
                     )
                     if source != "urlset":
                         request.meta["sitemap_depth"] = depth + 1
+                        request.errback = request.errback or self._sitemap_failed
                     yield request
                     break
+
+    def _sitemap_failed(self, failure: Failure) -> None:
+        """Make a missing sitemap a loss. It is no mere broken link: all its pages go with it."""
+        if isinstance(failure, HttpError) and not failure.is_loss:
+            raise Failure(f"sitemap missing (HTTP {failure.response.status})")
 
     def _locations(
         self, entries: Iterable[Entry], resolve: Callable[[str], str], response: Response

@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from crawler.http import urls
 from crawler.store import metadata
+from crawler.store.database import pack
 from crawler.store.serializer import key_prefix
 from crawler.store.states import IS_QUEUED, RequestState, is_in
 from crawler.store.store import Store
@@ -58,6 +59,14 @@ def counts(store: Store) -> defaultdict[str, dict[str, int]]:
     ):
         found[kind][name] = n
     return found
+
+
+def lacks_any(store: Store, keys: Sequence[str]) -> bool:
+    """Whether any of these keys is not yet in the job."""
+    given = store.database.unpack("key TEXT")
+    missing = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.key = new.key)"
+    rest = f"FROM {given} AS new WHERE {missing} LIMIT 1"
+    return bool(store.database.select("1", rest, pack([(key,) for key in keys])))
 
 
 def has_started(store: Store) -> bool:

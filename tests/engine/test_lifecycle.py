@@ -9,6 +9,7 @@ import pytest
 from crawler import Blocked, CloseSpider, Request, Retry, Spider, UsageError
 from crawler.downloader import aiohttp_transport, httpx_pools
 from crawler.events import AttemptEnded
+from crawler.frontier import duplicates
 from crawler.limits.limiter import Limiter
 from crawler.reporting.log import EventLog
 from tests.conftest import Follower
@@ -246,3 +247,31 @@ def test_what_is_assigned_to_a_request_or_a_retry_is_converted(serve, crawl):
             yield {"p": (await request).text}
 
     assert crawl(site.url, spider=Casual).values() == ["text"]
+
+
+@pytest.mark.parametrize("remembered", [0, 1000])
+@pytest.mark.parametrize(
+    ("again", "is_handled"),
+    [
+        (lambda request: request.replace(priority=-1), False),
+        (lambda request: Request("http://127.0.0.2:1/off-site"), False),
+        (lambda request: request.replace(url=request.url + "mirror"), True),
+    ],
+    ids=["duplicate", "skipped", "new"],
+)
+def test_an_errback_that_gives_nothing_new_has_handled_nothing(
+    serve, crawl, monkeypatch, again, is_handled, remembered
+):
+    monkeypatch.setattr(duplicates, "RECENT_KEYS", remembered)
+    site = serve({"/": status(400), "/mirror": "<p>ok"})
+
+    class Trying(Follower):
+        allowed_domains = [site.host]
+
+        def start(self):
+            yield Request(site.url, errback=self.failed)
+
+        def failed(self, failure):
+            yield again(failure.request)
+
+    assert crawl(spider=Trying).causes() == ({} if is_handled else {"HTTP 400": 1})

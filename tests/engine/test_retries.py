@@ -165,11 +165,12 @@ def test_a_spider_can_reject_a_200(serve, crawl, verdict):
     assert len(site.visits("/")) == 2
 
 
-def test_a_captcha_behind_a_redirect_is_left_by_the_first_url(serve, crawl):
+@pytest.mark.parametrize("verdict", [Blocked, Retry])
+def test_a_captcha_behind_a_redirect_is_left_by_the_first_url(serve, crawl, verdict):
     class Wary(Spider):
         def parse(self, response):
             if "captcha" in response.url:
-                raise Blocked
+                raise verdict
             yield {"p": response.text}
 
     assert crawl(

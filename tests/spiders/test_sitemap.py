@@ -6,6 +6,7 @@ import pytest
 from crawler import Failure, Request, Response, SitemapSpider
 from crawler.spiders import sitemap_reader
 from crawler.spiders.sitemap import MAX_DEPTH
+from tests.site import reply, status
 
 SITE = "http://a.test"
 
@@ -135,3 +136,20 @@ def test_memory_stays_flat():
     finally:
         tracemalloc.stop()
     assert count == 3000 and peak < 12 * 2**20
+
+
+@pytest.mark.parametrize("code", [404, 410])
+def test_a_missing_sitemap_is_a_loss_and_a_missing_page_is_not(serve, crawl, code):
+    index = "<sitemapindex><sitemap><loc>/a</loc></sitemap><sitemap><loc>/b</loc></sitemap>"
+    pages = {"/index": index + "</sitemapindex>", "/a": reply(urlset("/1", "/gone")), "/1": ""}
+    site = serve(pages | {...: status(code)})
+
+    class Mapped(SitemapSpider):
+        sitemap_urls = [site / "index", site / "other"]
+
+        def parse(self, response):
+            yield {}
+
+    crawled = crawl(spider=Mapped)
+    assert crawled.causes() == {f"sitemap missing (HTTP {code})": 2} and len(crawled.items) == 1
+    assert crawled.causes("skipped") == {f"HTTP {code} (broken link)": 1}

@@ -169,3 +169,9 @@ def test_a_cause_that_is_both_lost_and_skipped_lists_each_request_once(worker, s
 def test_only_one_file_changes_a_requests_state():
     sources = Path(queries.__file__).parents[1].rglob("*.py")
     assert [path.name for path in sources if "UPDATE requests" in path.read_text()] == ["states.py"]
+
+
+def test_which_keys_are_new(worker, store):
+    start(worker, "a", "b")
+    known = [link("a").key, link("b").key]
+    assert not queries.lacks_any(store, known) and queries.lacks_any(store, [*known, "other"])

@@ -17,6 +17,7 @@ import aiofiles
 from aiofiles.threadpool.binary import AsyncBufferedIOBase
 
 from crawler import durable
+from crawler.downloader.sniffing import SAMPLE, is_page_in_place_of
 from crawler.errors import CannotContinue, Failure
 from crawler.http import urls
 from crawler.http.response import SavedFile
@@ -52,7 +53,12 @@ class FileStore:
                 closing.callback(part.unlink, missing_ok=True)
                 file = await aiofiles.open(part, "wb")
                 closing.push_async_callback(_abandon, file)
+            start = b""
             async for piece in body:  # not under `_disk`: the network raises OSError too
+                if len(start) < SAMPLE:
+                    start += piece[:SAMPLE]
+                    if is_page_in_place_of(name, start):
+                        raise Failure("a web page in place of the file", str(name))
                 digest.update(piece)
                 size += len(piece)
                 buffer += piece
@@ -72,6 +78,9 @@ class FileStore:
             with contextlib.suppress(OSError):
                 if self._record(candidate).read_text() == _source(url):
                     with (path := self._folder / candidate).open("rb") as file:
+                        if is_page_in_place_of(name, file.read(SAMPLE)):
+                            return None
+                        file.seek(0)
                         digest = hashlib.file_digest(file, "sha256")
                         return SavedFile(path, file.tell(), digest.hexdigest())
         return None

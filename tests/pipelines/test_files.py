@@ -83,3 +83,20 @@ def test_relative_links_need_no_second_parse(serve, crawl, monkeypatch):
     site = serve({"/": "<base href=/media/>", "/media/a": "data"})
     [item] = crawl(site.url, spider=giving({"file_urls": ["a"]}), files="media").items
     assert item["files"][0]["url"] == site / "media/a" and threads == ["crawler-parse"]
+
+
+def test_a_web_page_is_neither_saved_nor_reused_as_an_image(serve, crawl, project):
+    page = "<!doctype html><p>Please log in"
+    site, saved = (
+        serve({"/": "", "/a.png": [page, "picture"]}),
+        project.root / "media/127.0.0.1/a.png",
+    )
+    spider = giving({"file_urls": ["/a.png"]})
+    assert crawl(site.url, spider=spider, files="media").causes() == {
+        "a web page in place of the file": 1
+    }
+    assert not saved.exists()
+    crawl(site.url, spider=spider, files="media")
+    saved.write_text(page)
+    assert crawl(site.url, spider=spider, files="media").report.ok
+    assert saved.read_text() == "picture"

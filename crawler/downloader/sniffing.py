@@ -10,9 +10,10 @@ SAMPLE = 2048  # bytes of a file that are looked at
 _NOT_PAGES = {
     ".avif", ".bmp", ".gif", ".heic", ".ico", ".jpeg", ".jpg", ".png", ".svg", ".tif", ".tiff",
     ".webp", ".avi", ".flac", ".m4a", ".mkv", ".mov", ".mp3", ".mp4", ".ogg", ".wav", ".webm",
-    ".csv", ".docx", ".epub", ".json", ".jsonl", ".ods", ".odt", ".parquet", ".pdf", ".pptx", ".tsv",
-    ".xlsx", ".xml", ".7z", ".apk", ".bz2", ".deb", ".dmg", ".exe", ".gz", ".iso", ".jar", ".msi",
-    ".rar", ".rpm", ".tar", ".tgz", ".xz", ".zip", ".zst", ".otf", ".ttf", ".woff", ".woff2",
+    ".csv", ".docx", ".epub", ".json", ".jsonl", ".ods", ".odt", ".parquet", ".pdf", ".pptx",
+    ".tsv", ".xlsx", ".xml", ".7z", ".apk", ".bz2", ".deb", ".dmg", ".exe", ".gz", ".iso", ".jar",
+    ".msi", ".rar", ".rpm", ".tar", ".tgz", ".xz", ".zip", ".zst", ".otf", ".ttf", ".woff",
+    ".woff2",
 }  # fmt: skip
 # After any BOM, XML declaration and comments, a tag with which web pages begin.
 _PAGE = re.compile(

@@ -28,6 +28,8 @@ class Components:
             self.middleware = [_middleware(name) for name in settings.middleware]
         with naming_source(settings, "formats"):
             self.formats = writing.users_formats(settings)
+        with naming_source(settings, "files"):
+            writing.refuse_url(settings.files or "")
         if options.shared and self.spider.state:
             raise UsageError("The spider uses self.state, which several workers cannot share.")
         with naming_source(settings, "transport", "verify", "client_cert"):

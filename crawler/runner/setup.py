@@ -76,10 +76,10 @@ class CrawlSetup:
         if targets is None and (stored := job.store.get(self._targets_key)) is not None:
             targets = [Target(*each) for each in stored]
         keys = ["output"] if targets is None else []
-        if targets is None:
-            targets = [writing.target(path, settings.root) for path in settings.output]
-        named = writing.named(targets, options.name, job.store.get(metadata.STARTED))
         with naming_source(settings, *keys):
+            if targets is None:
+                targets = [writing.target(path, settings.root) for path in settings.output]
+            named = writing.named(targets, options.name, job.store.get(metadata.STARTED))
             outputs.check(named, self.components.formats)
         return named
 

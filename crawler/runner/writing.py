@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from crawler import usercode
+from crawler.errors import UsageError
 from crawler.outputs import Format, Outputs, Target, Unwritten
 from crawler.settings import Settings
 from crawler.store import metadata
@@ -54,7 +55,17 @@ def users_formats(settings: Settings) -> dict[str, type[Format]]:
     return {suffix: usercode.load(name, "formats") for suffix, name in settings.formats.items()}
 
 
+def refuse_url(place: str) -> None:
+    """Raise UsageError for a URL, which would otherwise be taken for a folder's name."""
+    # A Path has turned its two slashes into one.
+    if scheme := re.match(r"\s*([a-z][a-z0-9+.-]+):/", place, re.IGNORECASE):
+        raise UsageError(
+            f"Cannot write to a URL ({scheme[1]}://...). Name a file or folder on this machine."
+        )
+
+
 def target(path: str | Path, base: Path, replace: bool = False) -> Target:
+    refuse_url(str(path))
     return Target("-" if path == "-" else str(base / Path(path).expanduser()), replace)
 
 

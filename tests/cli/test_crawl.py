@@ -208,3 +208,20 @@ def test_off_a_terminal_progress_is_plain_lines(cli, here, serve, monkeypatch):
     here.spider(serve({"/": lambda _: until(log.read_text) and "<p>late"}).url)
     done = cli("crawl", "shop", "--logfile", log)
     assert "0 done (0/s), 0 items (0/s), 0 lost" in log.read_text() and "\x1b" not in done.err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["-o", "s3://bucket/items.jsonl"],
+        ["-O", "FTP://me:secret@127.0.0.1/items.csv"],
+        ["-s", "output=gs://bucket/items.jsonl"],
+        ["-s", "files=s3://bucket/media"],
+    ],
+)
+def test_a_url_never_becomes_a_local_folder(serve, here, cli, words):
+    site = serve({"/": "<p>ok"})
+    here.spider(site.url)
+    finished = cli("crawl", "shop", *words)
+    assert finished.code == 2 and "Cannot write to a URL" in finished.err
+    assert not site.log and not list(here.root.glob("*:")) and "secret" not in finished.err

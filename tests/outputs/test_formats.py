@@ -129,6 +129,7 @@ def test_sqlite_keeps_the_users_tables_and_rules(tmp_path):
         ("a.json", "\ufeff[\n  [0]\n]\n\n", '\ufeff[\n  [0],\n{"a":1,"b":"x\\ry"}\n]\n'),
         ("a.csv", "b;a\n1,5;2", 'b;a\n1,5;2\n"x\ry";1\n'),
         ("a.csv", '\ufeffz,a\r\n"0","p\nq"\r\n', '\ufeffz,a,b\r\n"0","p\nq",\r\n,1,"x\ry"\r\n'),
+        ("a.csv", ",a\n0,z\n", ',a,b\n0,z,\n,1,"x\ry"\n'),
         ("a.csv", '"p;q;r",a\n', '"p;q;r","a","b"\n,1,"x\ry"\n'),
     ],
 )
@@ -150,7 +151,7 @@ def test_adding_follows_the_earlier_file(tmp_path, name, before, after, gzipped)
         ("a.json", b'{"a":[1]}', "one JSON array"),
         ("a.csv", b"a\ncaf\xe9\n", "UTF-8"),
         ("a.csv", b'a\n"open\n', "quotes"),
-        ("a.csv", b"Title\na,b\n", "row 2 has more cells"),
+        ("a.csv", b"a,b\n1,x,y\n", "row 2 has more cells"),
         ("a.sqlite", b"text" * 100, "not an SQLite"),
         ("a.parquet", b"PAR1", "written whole"),
         ("a.xlsx", b"PK", "written whole"),
@@ -185,3 +186,42 @@ def test_a_faulty_format_is_named(tmp_path):
     with pytest.raises(UsageError, match="subclass"):
         run(Log(), tmp_path / "out.x", formats={".x": dict})
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("earlier", "added"),
+    [
+        ("UNIT PRICE,NAME\n7,chair\n", "5,lamp"),
+        ("name, unit price\nchair,7\n", "lamp,5"),
+        ("\n Name ;UnitPrice\nchair;7,50\n", "lamp;5"),
+        ("NAME,name,unit price\nx,chair,7\n", ",lamp,5"),
+    ],
+)
+def test_a_typed_header_matches_regardless_of_case_and_spaces(tmp_path, earlier, added):
+    (path := tmp_path / "out.csv").write_text(earlier)
+    run(Log([{"name": "lamp", "unit price": 5}]), path)
+    assert path.read_text().splitlines()[1:] == [earlier.splitlines()[-1], added]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "reason"),
+    [
+        ("sep=;\nname;price\nchair;7\n", "sep= line"),
+        ("Prices\nname,price\nchair,7\n", "row 2 looks like the header, under a title row"),
+        ("Prices,\nMonday,\n,\nname,price\nchair,7\n", "row 4 looks like the header"),
+        ("Prices\nname;price\nchair;7\n", "row 2 looks like the header"),
+        ("name,price\nchair,7,50\n", "decimal comma"),
+    ],
+)
+def test_a_csv_in_which_data_would_be_misplaced_is_refused(tmp_path, earlier, reason):
+    (path := tmp_path / "out.csv").write_text(earlier)
+    with pytest.raises(UsageError, match=reason):
+        run(Log([{"name": "lamp", "price": 5}]), path)
+    assert path.read_text() == earlier
+
+
+def test_our_own_file_of_one_column_is_not_taken_for_a_title(tmp_path):
+    path, values = tmp_path / "out.csv", ["a;b", "c;d", "e\tf", "g,h"]
+    for value in values:
+        run(Log([{"tags": value}]), path)
+    assert read(path) == [{"tags": value} for value in values]

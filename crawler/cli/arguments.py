@@ -43,7 +43,7 @@ def run_options(
 
 
 def as_retry(options: RunOptions, assignment: processes.Assignment | None) -> RunOptions:
-    """Take the arguments and the URL list from the job itself."""
+    """Take the arguments, the URL list and the limit from the job itself."""
     job = (
         options.jobs.join(assignment.job)
         if assignment
@@ -52,6 +52,7 @@ def as_retry(options: RunOptions, assignment: processes.Assignment | None) -> Ru
     with job.held:
         options.arguments = job.store.get(metadata.ARGUMENTS) | dict(options.arguments)
         options.job, options.retry = job.store.get(metadata.ID), True
+        options.limit = job.store.get(metadata.LIMIT)
         options.urls, options.url_column = job.store.get(metadata.URL_LIST)
         if missing := [
             name for name in job.store.get(metadata.WITHHELD) if name not in options.arguments

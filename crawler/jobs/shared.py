@@ -12,6 +12,8 @@ from crawler.store.postgres import Postgres
 from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
+LEAVING = 30.0  # seconds to wait for the last users of a finished job
+
 
 class SharedJobs:
     def __init__(self, url: str, spider: str) -> None:
@@ -20,11 +22,7 @@ class SharedJobs:
     def for_crawl(self, options: JobOptions) -> Job:
         with ExitStack() as held:
             database = self._connect(self._schema(options), held)
-            with database.transaction():
-                is_new, is_running = not database.has_tables(), not database.is_alone()
-                store = self._create(database, options) if is_new else Store(database)
-                if is_new or options.resume is not False:
-                    database.attend()
+            store, is_new, is_running = self._attend(database, options)
             if not is_new and not self._goes_on(store, options, is_running):
                 store, is_new = self._replace(database, options), True
             return Job(database.schema, store, is_new, held.pop_all(), partial(_discard, database))
@@ -45,6 +43,31 @@ class SharedJobs:
     def prune(self, keep: int) -> None:
         """Nothing in a shared database is deleted unasked."""
 
+    def _attend(self, database: Postgres, options: JobOptions) -> tuple[Store, bool, bool]:
+        """Join the job or make it. Returns its store, whether it is new, and whether it is running.
+
+        A finished job without an ID makes way for a new one, once its last users have left.
+        """
+        give_up = time.monotonic() + LEAVING
+        while True:
+            with database.transaction():
+                is_new, is_running = not database.has_tables(), not database.is_alone()
+                is_spent = not (is_new or options.id) and Store(database).get(metadata.FINISHED)
+                if is_spent and not is_running:
+                    _set_aside(database)
+                    is_new = True
+                if is_new or not is_spent:
+                    store = self._create(database, options) if is_new else Store(database)
+                    if is_new or options.resume is not False:
+                        database.attend()
+                    return store, is_new, is_running
+            if time.monotonic() > give_up:
+                raise UsageError(
+                    f"The last job of {self._spider} is finished, but another command still has it "
+                    "open. Wait for that to end, or give the new job a name with --job."
+                )
+            time.sleep(0.1)
+
     def _goes_on(self, store: Store, options: JobOptions, is_running: bool) -> bool:
         if options.resume is False:
             return False
@@ -58,9 +81,7 @@ class SharedJobs:
         with database.transaction():
             if not database.is_alone():
                 raise UsageError("Others are running this job. To join them, leave out --fresh.")
-            # Its items are a table that people query, so it is set aside and not dropped.
-            aside = f"{database.schema}_{time.time_ns() // 10**6}"
-            database.execute(f'ALTER SCHEMA "{database.schema}" RENAME TO "{aside}"')
+            _set_aside(database)
             database.attend()
             return self._create(database, options)
 
@@ -79,6 +100,12 @@ class SharedJobs:
         if plain == self._spider and not (options.id or options.arguments):
             return f"crawler_{plain}"
         return f"crawler_{plain}_{digest(f'{self._spider} {options.identity}')}"
+
+
+def _set_aside(database: Postgres) -> None:
+    """Rename a job's schema. It is not dropped, since its items are a table that people query."""
+    aside = f"{database.schema}_{time.time_ns() // 10**6}"
+    database.execute(f'ALTER SCHEMA "{database.schema}" RENAME TO "{aside}"')
 
 
 def _discard(database: Postgres) -> None:

@@ -67,6 +67,7 @@ class CrawlSetup:
                 )
             if fingerprint:
                 store.put(metadata.FINGERPRINT, fingerprint)
+                store.put(metadata.LIMIT, options.limit)
                 store.put(metadata.URL_LIST, [options.urls, options.url_column])
 
     def targets(self, job: Job) -> list[Target]:

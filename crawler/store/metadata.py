@@ -38,6 +38,7 @@ WITHHELD = Key[list[str]]("withheld", _list)  # names of the arguments that are 
 ARGUMENTS_DIGEST = Key[str]("arguments_digest")
 FINGERPRINT = Key[str]("fingerprint")  # of the code and the URL list
 URL_LIST = Key[list[str | None]]("urls", lambda stored: stored or [None, None])  # path, column
+LIMIT = Key[int | None]("limit")
 OUTPUTS = Key[list[str]]("outputs", _list)
 THRESHOLDS = Key[dict[str, Any]]("thresholds", _dict)  # the settings that decide the exit code
 

@@ -3,7 +3,8 @@
 from crawler.errors import UsageError
 from crawler.store.database import Database
 
-# 2: a serialized request may name its class. A job in format 1 is a valid one in format 2.
+# 2: a serialized request may name its class, and the metadata has "limit" and "unflushed". A job in
+# format 1 is a valid one in format 2.
 FORMAT = 2
 
 _TABLES = """

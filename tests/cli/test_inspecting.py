@@ -96,3 +96,10 @@ def test_export_fetches_nothing(cli, here, site):
     assert json.loads((here.root / "all.json").read_text()) == here.items()
     assert cli("export", "shop").out == (here.root / "items.jsonl").read_text()
     assert not site.log
+
+
+def test_retry_keeps_to_the_limit(serve, here, cli):
+    site = serve({"/a": "<p>a", "/b": [status(400), anchors(*range(9))], ...: "<p>"})
+    here.spider(site / "a", site / "b")
+    assert cli("crawl", "shop", "-o", "items.jsonl", "--limit", 4).code == 1
+    assert cli("retry", "shop").code == 0 and len(here.items()) == 4

@@ -5,7 +5,13 @@ import random
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from crawler import UsageError
+from crawler.jobs import JobOptions, shared
+from crawler.store import metadata
 from tests.benchmarks import chaos
 from tests.runner.shop import PARSE, numbered, senders, write_shop
 from tests.site import after, anchors, reply, status, until
@@ -26,8 +32,6 @@ def test_a_job_from_start_to_retry_and_a_fresh_one(serve, project, server, monke
     results = [project.crawl("-L", "debug", "--logfile", "log", "--report", "report.json")]
     assert (results[0].code, project.values()) == (1, ["a"])
 
-    results.append(late := project.crawl())
-    assert "is finished" in late.err and len(site.visits()) == 3
     results.append(failures := project.run("failures", "shop"))
     assert "HTTP 400" in failures.out and site / "b" in failures.out
     results.append(why := project.run("why", "shop", site / "b"))
@@ -147,3 +151,29 @@ def test_a_job_that_is_refused_at_its_start_leaves_nothing(project, server):
     project.spider()
     result = project.crawl("--store", server.url, "-s", 'pipelines=["pipelines.broken.Broken"]')
     assert (result.code, "ZeroDivisionError" in result.err, server.schemas()) == (2, True, [])
+
+
+def test_the_same_command_starts_a_new_job_unless_it_is_named(serve, here, cli, server):
+    site = serve({"/": ["<p>1", "<p>2", "<p>3"]})
+    here.spider(site.url)
+    command = ["crawl", "shop", "-o", "items.jsonl", "--store", server.url]
+    assert [cli(*command).code for _ in range(2)] == [0, 0]
+    assert here.values() == ["1", "2"] and len(server.schemas()) == 2
+    assert ["is finished" in cli(*command, "--job", "x").err for _ in range(2)] == [False, True]
+    assert here.values() == ["1", "2", "3"]
+
+
+def test_a_finished_job_makes_way_only_once_it_is_left(server, monkeypatch):
+    monkeypatch.setattr(shared, "LEAVING", 0.2)
+    jobs = shared.SharedJobs(server.url, "shop")
+    first = jobs.for_crawl(JobOptions())
+    with first.held:
+        first.store.put(metadata.FINISHED, 1)
+        with pytest.raises(UsageError, match="still has it open"):
+            jobs.for_crawl(JobOptions())
+    monkeypatch.setattr(shared, "LEAVING", 20)
+    with ThreadPoolExecutor() as machines:
+        together = list(machines.map(jobs.for_crawl, [JobOptions()] * 4))
+    for job in together:
+        job.held.close()
+    assert sorted(job.is_new for job in together) == [False, False, False, True]

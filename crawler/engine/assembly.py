@@ -86,6 +86,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             worker=worker,
             store_thread=options.store_thread,
             concurrency=concurrency,
+            flush=pipelines.flush,
             events=events,
             wake=wake_up.set,
         )

@@ -7,7 +7,7 @@ Requests come in by `add` and `fetch`, and go out by `next`. Each attempt ends i
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from crawler.errors import CloseSpider, Failure, Skipped
@@ -43,7 +43,7 @@ from crawler.threads import ThreadPool
 
 
 class Frontier:
-    """`wake` is called whenever `next` may have something new."""
+    """`flush` is awaited before pages commit, and `wake` called when `next` may have more."""
 
     def __init__(
         self,
@@ -52,6 +52,7 @@ class Frontier:
         worker: Worker,
         store_thread: ThreadPool,
         concurrency: int,
+        flush: Callable[[], Awaitable[None]],
         events: Events,
         wake: Callable[[], None],
     ) -> None:
@@ -68,7 +69,9 @@ class Frontier:
         self._queues = QueueSync(scheduler, buffer)
         self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
         participants = (self._queues, self._domains, SpiderSync(spider, worker.stats))
-        self._sync = StoreSync(worker, store_thread, buffer, scheduler, participants, events, wake)
+        self._sync = StoreSync(
+            worker, store_thread, buffer, scheduler, participants, flush, events, wake
+        )
         self.job_state = JobState(spider.settings, worker, store_thread, buffer)
         self.has_seen = self._duplicates.sightings  # true if a key has been added lately
 

@@ -5,10 +5,11 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
+from crawler.errors import CannotContinue
 from crawler.events import Committed, Events
 from crawler.frontier.buffer import WriteBuffer
 from crawler.frontier.scheduler import Scheduler
@@ -18,6 +19,7 @@ from crawler.threads import ThreadPool
 
 INTERVAL = 0.1  # the most finished work that a crash can cost
 _QUICK_INTERVAL = 0.01  # for a worker that has just run out: more work, or the end, is near
+_LAST_FLUSH = 2.0  # seconds
 _FULL_INTERVAL = 0.5  # for what may be a little out of date: learnt limits, stats, the live view
 
 
@@ -38,6 +40,7 @@ class StoreSync:
         buffer: WriteBuffer,
         scheduler: Scheduler,
         participants: Sequence[Participant],
+        flush: Callable[[], Awaitable[None]],
         events: Events,
         wake: Callable[[], None],
     ) -> None:
@@ -45,7 +48,8 @@ class StoreSync:
         self.is_over = False  # whether the job has no open request, or is closing
         self._worker, self._thread, self._buffer = worker, thread, buffer
         self._scheduler, self._participants = scheduler, participants
-        self._events, self._wake = events, wake
+        self._flush, self._events, self._wake = flush, events, wake
+        self._flush_by = math.inf
         self._finishing = self._under_way = False
         self._next_full = -math.inf
 
@@ -69,6 +73,7 @@ class StoreSync:
 
     def finish(self) -> None:
         self._finishing = True
+        self._flush_by = math.inf if self.is_over else time.monotonic() + _LAST_FLUSH
         self._buffer.urgent.set()
 
     def hurry_if_needed(self, idle: bool) -> None:
@@ -86,6 +91,9 @@ class StoreSync:
             participant.prepare(batch, now, full)
         if self._finishing:
             batch.wants.clear()
+        self._under_way = True
+        if batch.pages.rows:
+            await self._flush_pipelines()
         result = await self._send(batch)
         self.totals, self.is_over = result.totals, result.closing or not result.totals.open
         for participant in self._participants:
@@ -96,8 +104,16 @@ class StoreSync:
         self._events.emit(Committed(result.totals))
         self._wake()
 
+    async def _flush_pipelines(self) -> None:
+        """Wait for the pipelines to write what they hold; but not for long once the crawl stops."""
+        flushing = asyncio.ensure_future(self._flush())
+        while not flushing.done():
+            await asyncio.wait([flushing], timeout=INTERVAL)
+            if time.monotonic() > self._flush_by and flushing.cancel():
+                raise CannotContinue("A pipeline's flush() did not finish in time.")
+        flushing.result()
+
     async def _send(self, batch: WriteBatch) -> CommitResult:
-        self._under_way = True
         result = self._thread.run(partial(self._worker.commit, batch))
         if self._worker.shared:
             await asyncio.wait([result], timeout=self._worker.lease / 2)

@@ -37,7 +37,8 @@ class JobFolder:
             closing.enter_context(job.held)
             if by_id:
                 options.check_arguments(job.store)
-            if by_id or (not is_over(job.store) and options.resumes(job.store)):
+            goes_on = by_id if is_over(job.store) else options.resumes(job.store)
+            if goes_on:
                 closing.pop_all()
                 return job
             with self._choosing():

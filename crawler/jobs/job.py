@@ -67,10 +67,16 @@ class JobOptions:
             )
 
     def resumes(self, store: Store) -> bool:
-        if self.resume is not None or self.id:
-            return self.resume is not False
-        doubt = self._doubt(store)
-        if not doubt:
+        """Whether to go on with an unfinished job. In doubt it asks, or raises UsageError."""
+        resumes = self._decide(store) if self.resume is None else self.resume
+        if resumes:
+            store.delete(metadata.UNFLUSHED)  # the user has accepted that
+        return resumes
+
+    def _decide(self, store: Store) -> bool:
+        if names := store.unflushed():
+            doubt = f"it was cut off, and {names} may have lost rows: it has no flush()"
+        elif self.id or not (doubt := self._doubt(store)):
             return True
         totals = store.totals()
         situation = (

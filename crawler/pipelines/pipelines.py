@@ -1,12 +1,13 @@
 """Runs users' pipelines. What goes wrong with one item costs no other."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from crawler import usercode
-from crawler.errors import CloseSpider, DropItem, Failure, UsageError
+from crawler.errors import CannotContinue, CloseSpider, DropItem, Failure, UsageError
 from crawler.pipelines import items
 from crawler.pipelines.items import Rejected
 from crawler.spiders.base import Spider
@@ -24,11 +25,15 @@ class Pipelines:
         self._opened: list[Any] = []
         self._thread: ThreadPool | None = ThreadPool(1, "pipelines") if pipelines else None
         self.is_empty = not pipelines and not has_files
+        self.is_closed = False
         self.closing: CloseSpider | None = None
         for pipeline in pipelines:
             if not hasattr(pipeline, "process_item"):
                 raise UsageError(f"pipelines: {type(pipeline).__name__} has no process_item(item).")
         self._steps = [(type(p).__name__, self._method(p, "process_item", 1)) for p in pipelines]
+        self._flushers = [pipeline for pipeline in pipelines if hasattr(pipeline, "flush")]
+        self._needs_flush = False
+        self._flushing = asyncio.Lock()
 
     async def open(self) -> None:
         for pipeline in self._pipelines:
@@ -48,9 +53,25 @@ class Pipelines:
             except BaseException as error:
                 usercode.raise_if_interrupted(error)
                 failures.append(usercode.failure_from(error))
+        self.is_closed = True
         if self._thread:
             self._thread.close()
         return failures
+
+    async def flush(self) -> None:
+        """Call each flush(), if items have been processed since the last time."""
+        if not self._needs_flush:
+            return
+        async with self._flushing:
+            self._needs_flush = False
+            for pipeline in self._flushers:
+                try:
+                    await self._call(pipeline, "flush")
+                except BaseException as error:
+                    self._needs_flush = True
+                    usercode.raise_if_interrupted(error)
+                    name, reason = type(pipeline).__name__, usercode.one_line(error)
+                    raise CannotContinue(f"{name}.flush() failed. {reason}") from error
 
     def admit(self, item: Any) -> Any:
         """Take an item as it is yielded, in the callback's own thread.
@@ -74,8 +95,16 @@ class Pipelines:
             if inspect.iscoroutinefunction(step) or not self._thread:
                 batch = [await self._apply_async(name, step, item) for item in batch]
             else:
+                await self._wait_for_flush()
                 batch = await self._thread.run(partial(self._apply_all, name, step, batch))
+        self._needs_flush = bool(self._flushers)
         return [item if isinstance(item, Rejected) else _encoded(item) for item in batch]
+
+    async def _wait_for_flush(self) -> None:
+        """Give a pipeline no item while it flushes: it may be about to clear its rows."""
+        if self._flushing.locked():
+            async with self._flushing:
+                pass
 
     def _apply_all(self, name: str, step: Callable[[Any], Any], batch: list[Any]) -> list[Any]:
         results = []
@@ -88,6 +117,7 @@ class Pipelines:
         return results
 
     async def _apply_async(self, name: str, step: Callable[[Any], Any], item: Any) -> Any:
+        await self._wait_for_flush()
         try:
             return item if isinstance(item, Rejected) else _checked(name, await step(item))
         except BaseException as error:
@@ -113,6 +143,15 @@ class Pipelines:
         if extra and extra[0].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD:
             return partial(method, **{extra[0].name: self._spider})
         return method
+
+
+def without_flush(pipelines: Sequence[Any]) -> list[str]:
+    """The names of those that may keep rows until close_spider(), and so lose them in a crash."""
+    return [
+        type(each).__name__
+        for each in pipelines
+        if hasattr(each, "close_spider") and not hasattr(each, "flush")
+    ]
 
 
 def _checked(name: str, result: Any) -> Any:

@@ -1,5 +1,6 @@
 """What every process of a crawl does: open the pipelines, run an engine, close the user's code."""
 
+import contextlib
 import logging
 import signal
 from collections.abc import Coroutine
@@ -13,6 +14,7 @@ from crawler.engine.engine import GRACE, Engine
 from crawler.errors import CannotContinue, InternalError, UsageError
 from crawler.jobs import Job
 from crawler.pipelines import Pipelines
+from crawler.pipelines.pipelines import without_flush
 from crawler.runner.closing import close_users_code
 from crawler.runner.collector import fewer_collections
 from crawler.runner.components import Components
@@ -36,6 +38,7 @@ class Run:
         self._thread = StoreThread()
         self._in_store = self._thread.insist
         self._engine: Engine | None = None
+        self._key = tokens.first()  # of this process, among those with open pipelines
         self._reason = ""  # why it has stopped early
         self._stopped = self._signalled = False
 
@@ -85,6 +88,8 @@ class Run:
         Returns why the job is over, or None if the run was stopped before that.
         """
         store = self.job.store
+        if unflushed := without_flush(self._components.pipelines):
+            await self._in_store(store.set_unflushed, self._key, unflushed)
         worker = Worker(store, token, self.options.shared, self.options.limit)
         while True:
             try:
@@ -118,7 +123,11 @@ class Run:
         """Returns the faults. After a signal, a stuck pipeline may not keep the outputs open."""
         seconds = GRACE if self._signalled else None
         spider = self._components.spider
-        return await close_users_code(spider, pipelines, ending or "shutdown", seconds)
+        faults = await close_users_code(spider, pipelines, ending or "shutdown", seconds)
+        if pipelines.is_closed and without_flush(self._components.pipelines):
+            with contextlib.suppress(CannotContinue):  # the store is away, as is known already
+                await self._in_store(self.job.store.set_unflushed, self._key, [])
+        return faults
 
     def _fail(self, error: Exception) -> None:
         """Log why the run cannot go on. An error that nothing has explained is our own fault."""

@@ -44,6 +44,8 @@ THRESHOLDS = Key[dict[str, Any]]("thresholds", _dict)  # the settings that decid
 
 CLOSING = Key[Closing | None]("closing", lambda stored: stored and Closing(*stored))
 UNFETCHED_CAUSE = Key[str | None]("rest")  # once set, queued requests count as skipped for this
+# By a token of each process that has yet to close its pipelines: those among them without flush().
+UNFLUSHED = Key[dict[str, list[str]]]("unflushed", _dict)
 FAULTS = Key[list[str]]("faults", _list)
 FINISHED = Key[float | None]("finished")  # when
 ABANDONED = Key[bool]("abandoned", bool)

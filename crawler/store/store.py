@@ -40,6 +40,18 @@ class Store:
         with self.database.transaction():
             self.put(metadata.FAULTS, sorted({*self.get(metadata.FAULTS), *faults}))
 
+    def set_unflushed(self, token: int, pipelines: list[str]) -> None:
+        """Record which of a process's pipelines may hold rows that a crash would lose."""
+        with self.database.transaction():
+            unflushed = self.get(metadata.UNFLUSHED) | {str(token): pipelines}
+            self.put(metadata.UNFLUSHED, {key: names for key, names in unflushed.items() if names})
+
+    def unflushed(self) -> str:
+        """The names of the pipelines that a process has not closed, and that have no flush()."""
+        return ", ".join(
+            sorted({n for names in self.get(metadata.UNFLUSHED).values() for n in names})
+        )
+
     def finish(self) -> None:
         with self.database.transaction():
             if not self.totals().open:  # a retry on another machine may have opened it again

@@ -155,3 +155,37 @@ def test_an_edited_spider_is_asked_about_and_a_renamed_callback_is_named(serve, 
     project.spider(site.url, body=body.replace("NAME", "detail"))
     assert (project.run("retry", "shop").code, project.values()) == (0, ["ok"])
     assert len(site.visits("/")) == 1
+
+
+KEEPER = """
+class Keeper:
+    def process_item(self, item):
+        return item
+
+    def close_spider(self):
+        pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("flush", "number", "asks"),
+    [
+        ("", signal.SIGKILL, True),
+        ("", signal.SIGTERM, False),
+        ("    flush = close_spider", signal.SIGKILL, False),
+    ],
+)
+def test_rows_that_a_kill_may_have_lost_need_resume(serve, project, flush, number, asks):
+    site = serve({"/": [after(20), "<p>ok"]})
+    project.spider(site.url, top=KEEPER + flush)
+    project.write("settings.toml", 'pipelines = ["spiders.shop.Keeper"]')
+    process = project.start_crawl("--job", "night")
+    until(site.visits)
+    process.send_signal(number)
+    process.wait()
+    if asks:
+        for _ in range(2):
+            refused = project.crawl("--job", "night")
+            assert refused.code == 2 and "Keeper" in refused.err and "flush()" in refused.err
+    finished = project.crawl("--job", "night", *(["--resume"] if asks else []))
+    assert (finished.code, project.values()) == (0, ["ok"])

@@ -1,9 +1,13 @@
+import asyncio
 import sqlite3
 
 import pytest
 from pydantic import BaseModel
 
 from crawler import DropItem, Spider, UsageError
+from crawler.frontier import sync
+from crawler.store.worker import Worker
+from tests.site import after
 
 seen = []
 
@@ -92,3 +96,46 @@ def test_opening_and_closing_are_not_allowed_to_fail_quietly(serve, crawl):
         crawl(site.url, spider=Numbers, pipelines=named(CannotOpen))
     assert not site.log
     assert crawl(site.url, spider=Numbers, pipelines=named(CannotClose)).report.exit_code == 1
+
+
+class Batches:
+    def __init__(self):
+        self.rows = []
+        seen.clear()
+
+    async def process_item(self, item):
+        self.rows.append(item["p"])
+        return item
+
+    async def flush(self):
+        rows = list(self.rows)
+        await asyncio.sleep(0.02)
+        seen.extend(rows)
+        self.rows.clear()
+
+
+def test_no_item_is_committed_before_it_is_flushed(serve, crawl, monkeypatch):
+    site, commit, unflushed = serve({...: after(0.01, "x")}), Worker.commit, []
+
+    def checking(worker, batch):
+        unflushed.append(worker.store.totals().items + len(batch.pages.items) - len(seen))
+        return commit(worker, batch)
+
+    monkeypatch.setattr(Worker, "commit", checking)
+    crawled = crawl(*(site / n for n in range(150)), spider=Numbers, pipelines=named(Batches))
+    assert len(crawled.items) == len(seen) == 150 and max(unflushed) == 0
+
+
+@pytest.mark.parametrize(("seconds", "reason"), [(0, "Batches.flush() failed"), (60, "in time")])
+def test_a_flush_that_fails_or_hangs_commits_nothing(serve, crawl, monkeypatch, seconds, reason):
+    async def flush(self):
+        await asyncio.sleep(seconds)
+        raise OSError("no database")
+
+    url, options = serve({"/": "1"}).url, {"spider": Numbers, "pipelines": named(Batches)}
+    with monkeypatch.context() as broken:
+        broken.setattr(Batches, "flush", flush)
+        broken.setattr(sync, "_LAST_FLUSH", 0.1)
+        report = crawl(url, job="x", max_time=1, **options).report
+    assert (report.exit_code, report.items) == (3, 0) and reason in report.reason
+    assert crawl(url, job="x", **options).values() == seen == ["1"]

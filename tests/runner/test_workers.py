@@ -187,3 +187,14 @@ def test_workers_that_were_started_ahead_go_when_the_command_is_refused(project)
     command.communicate(timeout=30)  # the pipe ends only when every worker has gone
     finished = project.wait(command)
     assert finished.code == 2 and finished.err.count("There is no spider") == 1
+
+
+def test_a_worker_that_dies_with_rows_in_a_pipeline_fails_the_job(serve, project):
+    site = slow_until_shared(serve)
+    body = PARSE + "def process_item(self, item): return item\ndef close_spider(self): pass"
+    write_shop(project, numbered(site, 300), body=body)
+    command = project.start_crawl("--workers", 2, "-s", "pipelines=spiders.shop.Shop")
+    [worker] = until(lambda: set(senders(site.visits())) - {command.pid})
+    os.kill(worker, signal.SIGKILL)
+    finished = project.wait(command)
+    assert finished.code == 1 and "before it closed Shop, which has no flush()" in finished.err

@@ -15,7 +15,7 @@ import typer
 
 from crawler.cli import arguments, console
 from crawler.errors import UsageError
-from crawler.jobs import Job, JobOptions, jobs_of
+from crawler.jobs import Job, JobOptions, jobs_of, secret_values
 from crawler.outputs import Outputs, Target
 from crawler.outputs.formats.delimited import as_cell
 from crawler.reporting import files
@@ -61,12 +61,15 @@ def opened(
         name, custom = name_of(spider), spider.custom_settings
     except UsageError as error:
         missing = error
+    given = arguments.spider_arguments(args)
     try:
-        found = jobs_of(root, name, store).find(JobOptions(arguments.spider_arguments(args), job))
+        found = jobs_of(root, name, store).find(JobOptions(given, job))
     except UsageError as error:
         raise (missing if missing and not store else error) from None
     with found.held:
-        yield OpenedJob(name, found, load_settings(root, custom))
+        settings = load_settings(root, custom)
+        settings.hide(secret_values(given))
+        yield OpenedJob(name, found, settings)
 
 
 def status(found: OpenedJob, name: str, report_file: Path | None) -> None:

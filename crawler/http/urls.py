@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import can_ada
 
@@ -137,6 +137,13 @@ def referer(source: str, target: str) -> str | None:
 
 def without_password(url: str) -> str:
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", url)
+
+
+def escaped_forms(text: str) -> set[str]:
+    """How a text may stand in a URL, once a spider or the URL parser has escaped it."""
+    raw = text.encode(errors="surrogateescape")
+    in_query = can_ada.parse(f"http://a/?{raw.decode(errors='replace')}").href.partition("?")[2]
+    return {quote(raw), quote(raw, safe=""), quote_plus(raw), in_query or text}
 
 
 def parents(name: str) -> Iterator[str]:

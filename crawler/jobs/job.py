@@ -17,7 +17,7 @@ from crawler.store.store import Store
 
 STALE = 12 * 3600
 TIME_FORMAT = "%Y-%m-%dT%H-%M-%S"
-_SECRET = re.compile(r"pass|secret|token|key|auth|cookie", re.I)
+_SECRET = re.compile(r"pass(?!age|enger)|secret|token|key(?!word)|auth(?!or(?!i[sz]))|cookie", re.I)
 
 
 @dataclass
@@ -120,6 +120,11 @@ class Jobs(Protocol):
 
     def prune(self, keep: int) -> None:
         """Delete all but so many finished jobs, besides those that are open."""
+
+
+def secret_values(arguments: Mapping[str, Any]) -> list[str]:
+    """The values of the arguments whose names mark them as secret."""
+    return [v for k, v in arguments.items() if isinstance(v, str) and _SECRET.search(k)]
 
 
 def is_over(store: Store) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from crawler import usercode
-from crawler.jobs import JobOptions, Jobs
+from crawler.jobs import JobOptions, Jobs, secret_values
 from crawler.outputs import Target
 from crawler.runner.processes import Process
 from crawler.settings import Settings
@@ -38,6 +38,9 @@ class RunOptions:
     started_workers: list[Process] = field(default_factory=list)  # they wait for a job
     remote: bool = False  # the store is a database that other machines share
     transport: httpx.AsyncBaseTransport | None = None
+
+    def __post_init__(self) -> None:
+        self.settings.hide(secret_values(self.arguments))
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """Every setting, with its default. The tables in docs/settings.md are checked against this."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from crawler.settings.values import (
 KeyPath = tuple[str, ...]
 Given = Mapping[KeyPath, tuple[Any, str]]  # each value as it was written, and its source
 
+_SHORTEST_SECRET = 4
 _CONFIG = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
@@ -104,6 +105,19 @@ class Settings(BaseModel):
 
     def rule(self, domain: str) -> DomainSettings:
         return self.domains.get(domain) or self.domains["default"]
+
+    def hide(self, values: Iterable[str]) -> None:
+        """Treat these as secrets too, as they are and as a URL spells them.
+
+        Very short ones are left out: they would match all over a message, and hide nothing.
+        """
+        spellings = {
+            spelling
+            for value in values
+            if len(value) >= _SHORTEST_SECRET
+            for spelling in (value, *urls.escaped_forms(value))
+        }
+        self._provenance = replace(self._provenance, secrets=self._provenance.secrets | spellings)
 
     def holds_secret(self, text: str) -> bool:
         return any(secret in text for secret in self._provenance.secrets)

@@ -225,3 +225,23 @@ def test_a_url_never_becomes_a_local_folder(serve, here, cli, words):
     finished = cli("crawl", "shop", *words)
     assert finished.code == 2 and "Cannot write to a URL" in finished.err
     assert not site.log and not list(here.root.glob("*:")) and "secret" not in finished.err
+
+
+@pytest.mark.parametrize("escape", ["str", "quote", "quote_plus"])
+def test_a_secret_argument_stays_out_of_the_log_and_the_reports(serve, here, cli, escape):
+    site = serve({...: status(400)})
+    body = f"""
+    def start(self):
+        yield "{site.url}/?q=" + self.keyword + "&key=" + {escape}(self.api_key)
+        raise ValueError(self.api_key)
+    """
+    here.spider(body=body, top="from urllib.parse import quote, quote_plus")
+    given = ["-a", "api_key=s3cret é/+=", "-a", "keyword=lamp"]
+    crawled = cli("crawl", "shop", *given, "-L", "debug", "--report", "report.html")
+    said = [
+        crawled.err,
+        cli("failures", "shop", *given).out,
+        (here.root / "report.html").read_text(),
+    ]
+    assert "s3cret" in site.paths[0]
+    assert all("s3cret" not in text and "q=lamp" in text for text in said)

@@ -86,7 +86,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             worker=worker,
             store_thread=options.store_thread,
             concurrency=concurrency,
-            flush=pipelines.flush,
+            flush=pipelines.flush if pipelines.flushers else None,
             events=events,
             wake=wake_up.set,
         )

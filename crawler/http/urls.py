@@ -51,35 +51,30 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
 
 def resolve_all(links: Iterable[str | None], base: str, encoding: str) -> list[str]:
     """The http and https URLs that a page's links lead to. One unusable link costs no other."""
-    on_page, on_site = _web_resolver(base, encoding), _site_resolver(before_path(base), encoding)
-    resolved = [
-        on_site(link)
-        if len(link) < _LONGEST_CACHED_LINK and link.startswith(_ROOTED)
-        else on_page(link)
-        for link in links
-        if link is not None
-    ]
-    return list(filter(None, resolved))
-
-
-def _web_resolver(base: str, encoding: str) -> Callable[[str], str | None]:
-    """A resolver that gives None for whatever is no http or https URL."""
-    resolve = resolver(base, encoding)
-
-    def resolve_web(link: str) -> str | None:
+    resolve, resolve_rooted = resolver(base, encoding), _site_resolver(before_path(base), encoding)
+    found = []
+    for link in links:
+        if link is None:
+            continue
         try:
-            url = resolve(link)
+            if len(link) >= _LONGEST_CACHED_LINK or not (url := resolve_rooted(link)):
+                url = resolve(link)
+                if not url.startswith(WEB_SCHEMES):
+                    continue
         except ValueError:
-            return None
-        return url if url.startswith(WEB_SCHEMES) else None
-
-    return resolve_web
+            continue
+        found.append(url)
+    return found
 
 
 @lru_cache(maxsize=256)
 def _site_resolver(site: str, encoding: str) -> Callable[[str], str | None]:
-    """The same, remembering a site's latest links, since every page has its menus again."""
-    return lru_cache(maxsize=200)(_web_resolver(site, encoding))
+    """A resolver for the links that mean the same on all of a site's pages; None for others.
+
+    It remembers the latest, since every page has the menus again.
+    """
+    resolve = resolver(site, encoding)
+    return lru_cache(maxsize=200)(lambda link: resolve(link) if link.startswith(_ROOTED) else None)
 
 
 def escape_bytes(raw: bytes) -> str:

@@ -31,7 +31,7 @@ class Pipelines:
             if not hasattr(pipeline, "process_item"):
                 raise UsageError(f"pipelines: {type(pipeline).__name__} has no process_item(item).")
         self._steps = [(type(p).__name__, self._method(p, "process_item", 1)) for p in pipelines]
-        self._flushers = [pipeline for pipeline in pipelines if hasattr(pipeline, "flush")]
+        self.flushers = [pipeline for pipeline in pipelines if hasattr(pipeline, "flush")]
         self._needs_flush = False
         self._flushing = asyncio.Lock()
 
@@ -64,7 +64,7 @@ class Pipelines:
             return
         async with self._flushing:
             self._needs_flush = False
-            for pipeline in self._flushers:
+            for pipeline in self.flushers:
                 try:
                     await self._call(pipeline, "flush")
                 except BaseException as error:
@@ -97,7 +97,7 @@ class Pipelines:
             else:
                 await self._wait_for_flush()
                 batch = await self._thread.run(partial(self._apply_all, name, step, batch))
-        self._needs_flush = bool(self._flushers)
+        self._needs_flush = True
         return [item if isinstance(item, Rejected) else _encoded(item) for item in batch]
 
     async def _wait_for_flush(self) -> None:

@@ -6,7 +6,8 @@ from pathlib import PurePath
 SAMPLE = 2048  # bytes of a file that are looked at
 
 # Endings that never name a web page. Code and plain text are left out: a file of those kinds may
-# hold markup, and a page about one is often named like it.
+# hold markup, and a page about one is often named like it. So are .doc and .xls, which many sites
+# export as HTML.
 _NOT_PAGES = {
     ".avif", ".bmp", ".gif", ".heic", ".ico", ".jpeg", ".jpg", ".png", ".svg", ".tif", ".tiff",
     ".webp", ".avi", ".flac", ".m4a", ".mkv", ".mov", ".mp3", ".mp4", ".ogg", ".wav", ".webm",
@@ -15,10 +16,11 @@ _NOT_PAGES = {
     ".msi", ".rar", ".rpm", ".tar", ".tgz", ".xz", ".zip", ".zst", ".otf", ".ttf", ".woff",
     ".woff2",
 }  # fmt: skip
+_XML = {".svg", ".xml"}
+_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[!?a-z]", re.IGNORECASE)
 # After any BOM, XML declaration and comments, a tag with which web pages begin.
 _PAGE = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?>\s|<\?.*?>|<!--.*?-->)*+"
-    rb"<(?:!doctype\s+html|html|head|body|meta|script|h1|div|br)[\s/>]",
+    rb"(?:\xef\xbb\xbf)?(?>\s|<\?.*?>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body)[\s/>]",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -28,4 +30,6 @@ def is_page_in_place_of(name: PurePath, start: bytes) -> bool:
 
     The bytes decide, since sites label both error pages and files with the wrong Content-Type.
     """
-    return name.suffix.lower() in _NOT_PAGES and bool(_PAGE.match(start[:SAMPLE]))
+    ending = name.suffix.lower()
+    pattern = _PAGE if ending in _XML else _MARKUP
+    return ending in _NOT_PAGES and bool(pattern.match(start[:SAMPLE]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 from crawler.frontier.entry import QueueEntry
 from crawler.store.batch import CommitResult, ItemRow, NewRequest, Pages, RequestUpdate, WriteBatch
+from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
 
 MOST_ROWS = 10_000
@@ -69,6 +70,14 @@ class WriteBuffer:
         self.batch, self._waiters, self._bytes = WriteBatch(), [], 0
         self.urgent.clear()
         return taken
+
+    def postpone_pages(self, taken: WriteBatch) -> None:
+        """Move a taken batch's pages to the next one, with the state that reflects them."""
+        taken.pages.extend(self.batch.pages)
+        self.batch.pages, taken.pages = taken.pages, Pages()
+        key = Shared.SPIDER_STATE, ""
+        if key in taken.shared:
+            self.batch.shared.setdefault(key, taken.shared.pop(key))
 
     def _add_work(self, domain: str, priority: int) -> None:
         work = self.batch.work

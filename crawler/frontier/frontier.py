@@ -52,7 +52,7 @@ class Frontier:
         worker: Worker,
         store_thread: ThreadPool,
         concurrency: int,
-        flush: Callable[[], Awaitable[None]] | None,
+        flush: Callable[[], Awaitable[bool]] | None,
         events: Events,
         wake: Callable[[], None],
     ) -> None:

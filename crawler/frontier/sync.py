@@ -40,7 +40,7 @@ class StoreSync:
         buffer: WriteBuffer,
         scheduler: Scheduler,
         participants: Sequence[Participant],
-        flush: Callable[[], Awaitable[None]] | None,
+        flush: Callable[[], Awaitable[bool]] | None,
         events: Events,
         wake: Callable[[], None],
     ) -> None:
@@ -92,8 +92,8 @@ class StoreSync:
         if self._finishing:
             batch.wants.clear()
         self._under_way = True
-        if self._flush and batch.pages.rows:
-            await self._wait_for_flush(self._flush())
+        if self._flush and batch.pages.rows and not await self._wait_for_flush(self._flush()):
+            self._buffer.postpone_pages(batch)  # the rest may be what a pipeline is waiting for
         result = await self._send(batch)
         self.totals, self.is_over = result.totals, result.closing or not result.totals.open
         for participant in self._participants:
@@ -104,14 +104,14 @@ class StoreSync:
         self._events.emit(Committed(result.totals))
         self._wake()
 
-    async def _wait_for_flush(self, flush: Awaitable[None]) -> None:
+    async def _wait_for_flush(self, flush: Awaitable[bool]) -> bool:
         """Wait for the pipelines to write what they hold; but not for long once the crawl stops."""
         flushing = asyncio.ensure_future(flush)
         while not flushing.done():
             await asyncio.wait([flushing], timeout=INTERVAL)
             if time.monotonic() > self._flush_by and flushing.cancel():
                 raise CannotContinue("A pipeline's flush() did not finish in time.")
-        flushing.result()
+        return flushing.result()
 
     async def _send(self, batch: WriteBatch) -> CommitResult:
         result = self._thread.run(partial(self._worker.commit, batch))

@@ -75,7 +75,7 @@ class JobOptions:
 
     def _decide(self, store: Store) -> bool:
         if names := store.unflushed():
-            doubt = f"it was cut off, and {names} may have lost rows: it has no flush()"
+            doubt = f"{names} was not closed, and may have lost rows: it has no flush()"
         elif self.id or not (doubt := self._doubt(store)):
             return True
         totals = store.totals()

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from crawler import usercode
 from crawler.errors import CannotContinue, CloseSpider, DropItem, Failure, UsageError
@@ -14,7 +14,10 @@ from crawler.spiders.base import Spider
 from crawler.spiders.results import is_item
 from crawler.threads import ThreadPool
 
+T = TypeVar("T")
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
+
+_DRAINING = 0.1  # seconds for which flush() waits for the items that are inside a pipeline
 
 
 class Pipelines:
@@ -25,7 +28,7 @@ class Pipelines:
         self._opened: list[Any] = []
         self._thread: ThreadPool | None = ThreadPool(1, "pipelines") if pipelines else None
         self.is_empty = not pipelines and not has_files
-        self.is_closed = False
+        self.is_closed = False  # without an error
         self.closing: CloseSpider | None = None
         for pipeline in pipelines:
             if not hasattr(pipeline, "process_item"):
@@ -33,7 +36,10 @@ class Pipelines:
         self._steps = [(type(p).__name__, self._method(p, "process_item", 1)) for p in pipelines]
         self.flushers = [pipeline for pipeline in pipelines if hasattr(pipeline, "flush")]
         self._needs_flush = False
-        self._flushing = asyncio.Lock()
+        self._steps_running = 0
+        self._admitting, self._idle = asyncio.Event(), asyncio.Event()
+        self._admitting.set()
+        self._idle.set()
 
     async def open(self) -> None:
         for pipeline in self._pipelines:
@@ -53,25 +59,34 @@ class Pipelines:
             except BaseException as error:
                 usercode.raise_if_interrupted(error)
                 failures.append(usercode.failure_from(error))
-        self.is_closed = True
+        self.is_closed = not failures
         if self._thread:
             self._thread.close()
         return failures
 
-    async def flush(self) -> None:
-        """Call each flush(), if items have been processed since the last time."""
+    async def flush(self) -> bool:
+        """Call each flush(), at a moment when no item is inside a pipeline.
+
+        Returns False if that moment has not come yet, as when a pipeline awaits a request. New
+        items are then kept out until a later call succeeds.
+        """
         if not self._needs_flush:
-            return
-        async with self._flushing:
-            self._needs_flush = False
-            for pipeline in self.flushers:
-                try:
-                    await self._call(pipeline, "flush")
-                except BaseException as error:
-                    self._needs_flush = True
-                    usercode.raise_if_interrupted(error)
-                    name, reason = type(pipeline).__name__, usercode.one_line(error)
-                    raise CannotContinue(f"{name}.flush() failed. {reason}") from error
+            return True
+        self._admitting.clear()
+        try:
+            await asyncio.wait_for(self._idle.wait(), _DRAINING)
+        except TimeoutError:
+            return False
+        for pipeline in self.flushers:
+            try:
+                await self._call(pipeline, "flush")
+            except BaseException as error:
+                usercode.raise_if_interrupted(error)
+                name, reason = type(pipeline).__name__, usercode.one_line(error)
+                raise CannotContinue(f"{name}.flush() failed. {reason}") from error
+        self._needs_flush = False
+        self._admitting.set()
+        return True
 
     def admit(self, item: Any) -> Any:
         """Take an item as it is yielded, in the callback's own thread.
@@ -95,16 +110,23 @@ class Pipelines:
             if inspect.iscoroutinefunction(step) or not self._thread:
                 batch = [await self._apply_async(name, step, item) for item in batch]
             else:
-                await self._wait_for_flush()
-                batch = await self._thread.run(partial(self._apply_all, name, step, batch))
-        self._needs_flush = True
+                apply_all = partial(self._apply_all, name, step, batch)
+                batch = await self._between_flushes(partial(self._thread.run, apply_all))
         return [item if isinstance(item, Rejected) else _encoded(item) for item in batch]
 
-    async def _wait_for_flush(self) -> None:
-        """Give a pipeline no item while it flushes: it may be about to clear its rows."""
-        if self._flushing.locked():
-            async with self._flushing:
-                pass
+    async def _between_flushes(self, step: Callable[[], Awaitable[T]]) -> T:
+        """Run a step while no flush() does, since that may be about to clear its rows."""
+        while not self._admitting.is_set():
+            await self._admitting.wait()
+        self._steps_running += 1
+        self._idle.clear()
+        try:
+            return await step()
+        finally:
+            self._needs_flush = True
+            self._steps_running -= 1
+            if not self._steps_running:
+                self._idle.set()
 
     def _apply_all(self, name: str, step: Callable[[Any], Any], batch: list[Any]) -> list[Any]:
         results = []
@@ -117,9 +139,10 @@ class Pipelines:
         return results
 
     async def _apply_async(self, name: str, step: Callable[[Any], Any], item: Any) -> Any:
-        await self._wait_for_flush()
+        if isinstance(item, Rejected):
+            return item
         try:
-            return item if isinstance(item, Rejected) else _checked(name, await step(item))
+            return _checked(name, await self._between_flushes(partial(step, item)))
         except BaseException as error:
             usercode.raise_if_interrupted(error)
             return self._rejection(name, item, error)

@@ -141,8 +141,9 @@ class Crawl(Run):
                 unwritten = await outputs.close(finished=True)
         faults += await self._in_store(writing.record_unwritten, store, unwritten)
         if not options.remote and (names := await self._in_store(store.unflushed)):
-            faults.append(f"a worker died before it closed {names}, which has no flush()")
+            faults.append(f"a process did not close {names}, which has no flush()")
         await self._in_store(store.add_faults, faults)
+        await self._in_store(store.delete, metadata.UNFLUSHED)
         await self._in_store(store.finish)
         await self._in_store(options.jobs.prune, options.settings.keep_jobs - 1)
 

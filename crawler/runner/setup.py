@@ -43,6 +43,8 @@ class CrawlSetup:
         """Queue the job's lost requests again if this is a retry, and log how the job goes on."""
         options, store = self.options, job.store
         retrying = options.retry or (options.job and store.get(metadata.FINISHED))
+        if options.limit is not None and store.totals().items >= options.limit:
+            retrying = False  # nothing would be fetched, and the losses would pass for skips
         if retrying and (lost := requeue_lost(store, self._may_post_again)):
             logger.info("Trying %s lost requests again.", f"{lost:,}")
         elif not job.is_new and not store.get(metadata.FINISHED):

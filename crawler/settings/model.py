@@ -107,7 +107,7 @@ class Settings(BaseModel):
         return self.domains.get(domain) or self.domains["default"]
 
     def hide(self, values: Iterable[str]) -> None:
-        """Treat these as secrets too, as they are and as a URL spells them.
+        """Treat these as secrets too, as they are and as repr() or a URL spells them.
 
         Very short ones are left out: they would match all over a message, and hide nothing.
         """
@@ -115,7 +115,7 @@ class Settings(BaseModel):
             spelling
             for value in values
             if len(value) >= _SHORTEST_SECRET
-            for spelling in (value, *urls.escaped_forms(value))
+            for spelling in (value, repr(value)[1:-1], *urls.escaped_forms(value))
         }
         self._provenance = replace(self._provenance, secrets=self._provenance.secrets | spellings)
 

@@ -72,9 +72,11 @@ class SitemapSpider(Spider):
                     break
 
     def _sitemap_failed(self, failure: Failure) -> None:
-        """Make a missing sitemap a loss. It is no mere broken link: all its pages go with it."""
+        """Make a sitemap that would only be skipped a loss, since all its pages go with it."""
         if isinstance(failure, HttpError) and not failure.is_loss:
             raise Failure(f"sitemap missing (HTTP {failure.response.status})")
+        if not failure.is_loss:
+            raise Failure(f"sitemap not fetched: {failure.cause}", failure.detail)
 
     def _locations(
         self, entries: Iterable[Entry], resolve: Callable[[str], str], response: Response

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.site import anchors, moved, status
+from tests.site import after, anchors, moved, status
 
 BODY = """
 def parse(self, response):
@@ -103,3 +103,10 @@ def test_retry_keeps_to_the_limit(serve, here, cli):
     here.spider(site / "a", site / "b")
     assert cli("crawl", "shop", "-o", "items.jsonl", "--limit", 4).code == 1
     assert cli("retry", "shop").code == 0 and len(here.items()) == 4
+
+
+def test_retry_leaves_the_losses_of_a_job_that_has_reached_its_limit(serve, here, cli):
+    site = serve({"/a": after(0.3), "/b": status(400)})
+    here.spider(site / "a", site / "b")
+    assert cli("crawl", "shop", "-o", "items.jsonl", "--limit", 1).code == 1
+    assert cli("retry", "shop").code == 1 and "HTTP 400" in cli("failures", "shop").out

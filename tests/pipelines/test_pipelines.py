@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 from pydantic import BaseModel
 
-from crawler import DropItem, Spider, UsageError
+from crawler import DropItem, Request, Spider, UsageError
 from crawler.frontier import sync
 from crawler.store.worker import Worker
 from tests.site import after
@@ -104,6 +104,7 @@ class Batches:
         seen.clear()
 
     async def process_item(self, item):
+        await asyncio.sleep(0.005)
         self.rows.append(item["p"])
         return item
 
@@ -139,3 +140,29 @@ def test_a_flush_that_fails_or_hangs_commits_nothing(serve, crawl, monkeypatch, 
         report = crawl(url, job="x", max_time=1, **options).report
     assert (report.exit_code, report.items) == (3, 0) and reason in report.reason
     assert crawl(url, job="x", **options).values() == seen == ["1"]
+
+
+class Awaits(Batches):
+    url = ""
+
+    async def process_item(self, item):
+        if item["p"] == "slow":
+            await asyncio.sleep(0.4)
+            await Request(self.url)  # of a new domain, which needs a commit first
+        return await super().process_item(item)
+
+
+def test_a_pipeline_may_await_a_request_while_a_flush_is_due(serve, crawl, monkeypatch):
+    site = serve({"/slow": "slow", "/quick": after(0.05, "quick")})
+    monkeypatch.setattr(Awaits, "url", serve({"/": ""}, "127.0.0.2").url)
+    options = {"pipelines": named(Awaits), "allow_private": True, "max_time": 20}
+    crawled = crawl(site / "slow", site / "quick", spider=Numbers, **options)
+    assert crawled.report.ok and crawled.values() == sorted(seen) == ["quick", "slow"]
+
+
+def test_a_close_that_failed_at_a_stop_is_not_forgotten(serve, crawl):
+    options = {"spider": Numbers, "pipelines": named(CannotClose), "job": "x"}
+    url = serve({"/": "1"}).url
+    assert not crawl(url, max_time=0, **options).report.finished
+    with pytest.raises(UsageError, match="CannotClose was not closed"):
+        crawl(url, **options)

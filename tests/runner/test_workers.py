@@ -197,4 +197,4 @@ def test_a_worker_that_dies_with_rows_in_a_pipeline_fails_the_job(serve, project
     [worker] = until(lambda: set(senders(site.visits())) - {command.pid})
     os.kill(worker, signal.SIGKILL)
     finished = project.wait(command)
-    assert finished.code == 1 and "before it closed Shop, which has no flush()" in finished.err
+    assert finished.code == 1 and "did not close Shop, which has no flush()" in finished.err

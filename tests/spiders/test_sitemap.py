@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from crawler import Failure, Request, Response, SitemapSpider
+from crawler.middleware.robots import FORBIDDEN
 from crawler.spiders import sitemap_reader
 from crawler.spiders.sitemap import MAX_DEPTH
 from tests.site import reply, status
@@ -142,14 +143,18 @@ def test_memory_stays_flat():
 def test_a_missing_sitemap_is_a_loss_and_a_missing_page_is_not(serve, crawl, code):
     index = "<sitemapindex><sitemap><loc>/a</loc></sitemap><sitemap><loc>/b</loc></sitemap>"
     pages = {"/index": index + "</sitemapindex>", "/a": reply(urlset("/1", "/gone")), "/1": ""}
-    site = serve(pages | {...: status(code)})
+    site = serve(pages | {"/robots.txt": "User-agent: *\nDisallow: /private", ...: status(code)})
 
     class Mapped(SitemapSpider):
-        sitemap_urls = [site / "index", site / "other"]
+        sitemap_urls = [site / "index", site / "other", site / "private"]
 
         def parse(self, response):
             yield {}
 
     crawled = crawl(spider=Mapped)
-    assert crawled.causes() == {f"sitemap missing (HTTP {code})": 2} and len(crawled.items) == 1
+    assert crawled.causes() == {
+        f"sitemap missing (HTTP {code})": 2,
+        f"sitemap not fetched: {FORBIDDEN}": 1,
+    }
+    assert len(crawled.items) == 1
     assert crawled.causes("skipped") == {f"HTTP {code} (broken link)": 1}

@@ -26,7 +26,6 @@ class CallbackRun:
         self._values: Iterator[Any] | None = None
 
     def advance(self) -> None:
-        take, output = self._filter.take, self.output
         try:
             if self._values is None:
                 result = self._call()
@@ -34,18 +33,17 @@ class CallbackRun:
                     self.async_values = all_outputs(result)
                     return
                 self._values = iter(as_outputs(result))
-            for value in self._values:
-                if take(value, output):
-                    return
+            if self._filter.take(self._values, self.output):
+                return
         except BaseException as error:
-            record_error(error, output)
+            record_error(error, self.output)
         self.done = True
 
     async def advance_async(self, on_value: Callable[[], None]) -> None:
         assert self.async_values
         try:
             async for value in self.async_values:
-                if self._filter.take(value, self.output):
+                if self._filter.take([value], self.output):
                     return
                 on_value()
         except BaseException as error:

@@ -4,7 +4,7 @@ It runs in the callback's own thread, as each value is yielded, so that later ch
 change nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from crawler import usercode
@@ -33,24 +33,27 @@ class OutputFilter:
         self._scope, self._has_seen = scope, has_seen
         self._serializer, self._pipelines = serializer, pipelines
 
-    def take(self, value: Any, output: CallbackOutput) -> bool:
-        """Add one value. Returns whether the output has grown large enough to be spilled."""
-        try:
-            if isinstance(value, Request):
-                output.count += 1
-                key = key_of(value)
-                if value.dont_filter:
-                    key = output.unique_key(key)
-                if self._has_seen(key) or key in output.requests:
-                    output.duplicates += 1
-                    return False
-                self._take_request(key, value, output)
-            elif value is not None:
-                output.count += 1
-                self._take_item(value, output)
-        except Exception as error:  # one value that cannot be used costs no other
-            output.failure = output.failure or _unusable(error)
-        return output.is_large
+    def take(self, values: Iterable[Any], output: CallbackOutput) -> bool:
+        """Add values. Returns True, with the rest unread, once the output should be spilled."""
+        has_seen, requests = self._has_seen, output.requests
+        for value in values:
+            if value is None:
+                continue
+            output.count += 1
+            try:
+                if isinstance(value, Request):
+                    key = output.unique_key(key_of(value)) if value.dont_filter else key_of(value)
+                    if has_seen(key) or key in requests:
+                        output.duplicates += 1
+                        continue
+                    self._take_request(key, value, output)
+                else:
+                    self._take_item(value, output)
+            except Exception as error:  # one value that cannot be used costs no other
+                output.failure = output.failure or _unusable(error)
+            if output.is_large:
+                return True
+        return False
 
     def _take_item(self, value: Any, output: CallbackOutput) -> None:
         if type(value) is not dict and not is_item(value):

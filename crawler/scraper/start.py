@@ -101,7 +101,7 @@ class Starter:
                 continue
             if isinstance(value, Request):
                 self._name_host(value.url)
-            self.output_filter.take(value, output)
+            self.output_filter.take([value], output)
         if output.raw_items:
             await self.items.process(output, None)
         self.frontier.add(output)

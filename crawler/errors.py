@@ -5,6 +5,7 @@ CannotContinue      the crawl had to stop (a full disk); it can be resumed
 Failure             a request ended without a page; errbacks and `await Request` get it
     HttpError       the site responded with a status that the spider does not handle
     NetworkError    no whole response arrived
+    Gated           a login page, a captcha or the like came in place of the page
     Skipped         not fetched, on purpose
 DropItem            raised by a pipeline
 CloseSpider         raised by a callback
@@ -50,6 +51,11 @@ class Failure(Exception):
         self.cause = cause
         self.detail = detail
 
+    @property
+    def as_symptom(self) -> str:
+        """The cause as it is named where a whole site fails in this way: without remarks."""
+        return self.cause.partition(" (")[0]
+
     # Errbacks written for Scrapy read `failure.value` and call `failure.check`.
     @property
     def value(self) -> Self:
@@ -66,6 +72,16 @@ class HttpError(Failure):
         cause = f"HTTP {response.status}"
         super().__init__(f"{cause} (broken link)" if broken_link else cause)
         self.response, self.is_loss = response, not broken_link
+
+
+class Gated(Failure):
+    """A gate has come in place of the page. `detail` is the gate's URL."""
+
+    or_skipped: Skipped | None = None  # what it is instead, if the pages around it are open
+
+    @property
+    def as_symptom(self) -> str:
+        return f"{super().as_symptom}, {self.detail.partition('?')[0]}"
 
 
 class NetworkError(Failure):
@@ -94,6 +110,14 @@ class Skipped(Failure):
 
 class Filtered(Skipped):
     """Left out as a link would be, as a duplicate or off-site. No errback hears of it."""
+
+
+class SamePage(Filtered):
+    """A redirect that did more than tidy the URL has led to a page that another request has."""
+
+
+class CatchAll(Skipped):
+    """A redirect has led to where the site sends requests for pages that it no longer has."""
 
 
 class BadRedirect(Failure):

@@ -2,16 +2,20 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from crawler.errors import (
     BadCertificate,
     Blocked,
+    CatchAll,
     CloseSpider,
     Failure,
+    Gated,
     HttpError,
     NetworkError,
     Retry,
+    SamePage,
     TimedOut,
 )
 from crawler.frontier import Attempt, CallbackOutput, Reschedule, purposes
@@ -40,6 +44,14 @@ class Outcome:
     retried: bool = False
     not_processed: bool = False  # the site did not act on it, so even a POST may go again
     cached: bool = False
+    is_wrong_page: bool = (
+        False  # another try begins at the first URL, and the cache forgets this one
+    )
+    retried_once: bool = False  # it is believed the second time, if a temporary redirect led to it
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.symptom in (Symptom.REFUSAL, Symptom.GATE, Symptom.CAPTCHA)
 
 
 # Statuses
@@ -48,7 +60,7 @@ REDIRECT = Outcome("redirect", site_is_up=True, cached=True)
 NO_PAGE = Outcome("no page", site_is_up=True)
 UNAUTHORIZED = Outcome("unauthorized", site_is_up=True)
 FORBIDDEN = Outcome("forbidden", symptom=Symptom.FORBIDDEN)
-NOT_FOUND = Outcome("not found", site_is_up=True)
+NOT_FOUND = Outcome("not found", symptom=Symptom.MISSING, retried_once=True)
 PROXY_REFUSED = Outcome("proxy refused", site_is_up=True)
 CLIENT_ERROR = Outcome("client error", site_is_up=True)
 TOO_MANY = Outcome("too many", Signal.REFUSED, Symptom.REFUSAL, retried=True, not_processed=True)
@@ -61,10 +73,19 @@ TIMEOUT = Outcome("timeout", Signal.TIMEOUT, Symptom.ERROR, retried=True)
 DROPPED = Outcome("connection dropped", symptom=Symptom.ERROR, retried=True)
 UNREACHABLE = Outcome("unreachable", symptom=Symptom.ERROR, retried=True, not_processed=True)
 UNTRUSTED = Outcome("bad certificate", symptom=Symptom.ERROR, not_processed=True)
-CAPTCHA = Outcome("blocked", symptom=Symptom.CAPTCHA, retried=True, not_processed=True)
-RETRY_ASKED = Outcome("retry asked", site_is_up=True, retried=True)
-PROBE_REDIRECTED = Outcome("probe redirected", symptom=Symptom.REDIRECT)
 OTHER = Outcome("other")  # it says nothing about the site, as when robots.txt forbids a page
+
+# Wrong pages
+_wrong = partial(Outcome, is_wrong_page=True)
+GATE = _wrong("gate", symptom=Symptom.GATE, retried=True, not_processed=True)
+CAPTCHA = _wrong("blocked", symptom=Symptom.CAPTCHA, retried=True, not_processed=True)
+RETRY_ASKED = _wrong("retry asked", site_is_up=True, retried=True)
+CATCH_ALL = _wrong("catch-all", symptom=Symptom.MISSING, retried_once=True)
+SAME_PAGE = Outcome("same page", symptom=Symptom.MISSING)
+PROBE_REDIRECTED = Outcome("probe redirected", symptom=Symptom.GATE)
+
+# The headers by which a challenge names itself, whatever its status.
+_CHALLENGES = frozenset({b"cf-mitigated", b"x-amzn-waf-action"})
 
 # Later lines override earlier ones. A status above 599 is a server error too.
 _BY_STATUS = {
@@ -91,6 +112,14 @@ def of_response(response: "Response | WireResponse") -> Outcome:
     return outcome
 
 
+def challenge_in(response: "Response | WireResponse") -> str | None:
+    """The header that says that this response is a firewall's challenge, if it has one."""
+    for name, _ in response.headers.raw:
+        if name.lower() in _CHALLENGES:
+            return name.decode().lower()
+    return None
+
+
 def of_error(error: BaseException) -> Outcome:
     match error:
         case HttpError():
@@ -101,6 +130,12 @@ def of_error(error: BaseException) -> Outcome:
             return UNTRUSTED
         case NetworkError():
             return DROPPED if error.sent else UNREACHABLE
+        case Gated():
+            return GATE
+        case CatchAll():
+            return CATCH_ALL
+        case SamePage():
+            return SAME_PAGE
         case Blocked():
             return CAPTCHA
         case Retry():
@@ -115,20 +150,39 @@ def classify(attempt: Attempt, result: Result, handled: Container[int]) -> Outco
         outcome = of_error(result)
     else:
         outcome = of_response(response) if response else OTHER
+    if purpose is purposes.PROBE and isinstance(result, Failure):  # that page has worked before
+        return _of_failed_probe(attempt, outcome)
+    if purpose is purposes.RECHECK:  # whoever waits for it draws the conclusion
+        return OTHER
     if outcome is FORBIDDEN and response:
         is_expected = response.status in handled or purpose is purposes.ROBOTS
         return CLIENT_ERROR if is_expected else FORBIDDEN
-    if purpose is purposes.PROBE and isinstance(result, Failure):  # that page has worked before
-        if outcome is OTHER:
-            return DROPPED
-        if outcome is REDIRECT or outcome is NO_PAGE:
-            return PROBE_REDIRECTED
+    if outcome is NOT_FOUND and not (purpose.stored and isinstance(result, Failure)):
+        return CLIENT_ERROR  # the code that asked for it gets the 404
     return outcome
+
+
+def _of_failed_probe(attempt: Attempt, outcome: Outcome) -> Outcome:
+    fallback = attempt.domain.breaker.fallback_page
+    if outcome is NOT_FOUND and fallback and attempt.entry.url == fallback.url:
+        return CLIENT_ERROR  # robots.txt, which need not exist
+    if outcome is REDIRECT or outcome is NO_PAGE:
+        return PROBE_REDIRECTED
+    return DROPPED if outcome is OTHER else outcome
 
 
 def http_error(response: Response) -> HttpError:
     """The failure for a status that the spider does not take. A broken link is no loss."""
     return HttpError(response, broken_link=of_response(response) is NOT_FOUND)
+
+
+def is_temporary(status: int) -> bool:
+    """Whether a redirect holds only for now."""
+    return status not in (301, 308)
+
+
+def challenged(url: str, header: str) -> Gated:
+    return Gated(f"a firewall's challenge ({header})", url)
 
 
 def becomes_get(method: str, status: int) -> bool:

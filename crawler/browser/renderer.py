@@ -28,7 +28,8 @@ class Renderer:
         if not (attempt.domain.rule.render if wanted is None else wanted):
             return False
         is_page = outcomes.of_response(response) is outcomes.SUCCESS and not response.file
-        return is_page and response.is_html and attempt.entry.purpose.for_spider
+        is_page = is_page and response.is_html and not outcomes.challenge_in(response)
+        return is_page and attempt.entry.purpose.for_spider
 
     async def render(self, attempt: Attempt, response: Response) -> Response:
         if not await asyncio.to_thread(lambda: response.body):  # which decompresses it

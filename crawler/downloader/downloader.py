@@ -66,7 +66,7 @@ class Downloader:
         if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
         coding = headers.text(incoming.headers, b"content-encoding")
-        if request.save_to and outcome is outcomes.SUCCESS:
+        if request.save_to and outcome is outcomes.SUCCESS and not outcomes.challenge_in(incoming):
             response = Response(request.url, status, incoming.headers, b"", request)
             response.file = await self._save(attempt, incoming, coding, deadline)
             return response

@@ -20,8 +20,9 @@ from crawler.engine.backpressure import Backpressure
 from crawler.engine.engine import Engine
 from crawler.engine.lifecycle import Lifecycle
 from crawler.engine.outages import OutageDetector
-from crawler.engine.redirects import Redirects, follow_refresh
+from crawler.engine.redirects import follow_refresh
 from crawler.engine.retry import RetryPolicy
+from crawler.engine.targets import TargetCheck
 from crawler.engine.tasks import Tasks, WakeUp
 from crawler.engine.watchdog import Watchdog
 from crawler.events import AttemptEnded, Events
@@ -45,7 +46,6 @@ from crawler.scraper.output_filter import OutputFilter
 from crawler.scraper.scraper import Scraper
 from crawler.scraper.start import InvalidUrl, Starter
 from crawler.spiders.base import Spider
-from crawler.store.serializer import RequestSerializer
 from crawler.store.worker import Worker
 from crawler.threads import ThreadPool
 
@@ -79,7 +79,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         wake_up, watchdog, events = WakeUp(), Watchdog(), Events()
         attempts, background = Tasks(wake_up.set), Tasks(wake_up.set)
         concurrency, sockets = _within_descriptors(settings.concurrency)
-        scope, serializer = Scope(settings, options.allowed), RequestSerializer(spider)
+        scope = Scope(settings, options.allowed)
         frontier = Frontier(
             spider=spider,
             scope=scope,
@@ -90,7 +90,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             events=events,
             wake=wake_up.set,
         )
-        job_state = frontier.job_state
+        job_state, serializer = frontier.job_state, frontier.serializer
         page_budget = MemoryBudget(
             concurrency + _SPARE_PAGES, wake_up.set, lambda: frontier.awaited > 0
         )
@@ -110,13 +110,16 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
 
         # The middleware, outermost first
         middleware: list[Middleware] = []
+        login = None
         if hasattr(spider, "login"):  # nothing else happens before it, not even robots.txt
-            middleware.append(Login(spider, frontier.fetch, job_state, hosts, background.spawn))
+            login = Login(spider, frontier.fetch, job_state, hosts, background.spawn)
+            middleware.append(login)
+            events.subscribe(AttemptEnded, login.end_rest)
         middleware.append(Robots(frontier.fetch, background.spawn))  # users see only what may go
         middleware += (UsersMiddleware(each, slots) for each in options.middleware)
         middleware.append(Cookies(spider.cookies))  # for the URL that users have settled on
         if options.cache:  # a replayed response sets its cookies, and needs nothing below
-            middleware.append(cache := Cache(options.cache))
+            middleware.append(cache := Cache(options.cache, frontier.retries_of))
             closing.push_async_callback(cache.close)
             events.subscribe(AttemptEnded, cache.forget_if_rejected)
         middleware.append(Proxies(settings))
@@ -126,7 +129,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         # Scraping
         pool = ThreadPool(_parsing_threads(settings.parallel_callbacks), "parse")
         closing.callback(pool.close)
-        output_filter = OutputFilter(scope, frontier.has_seen, serializer, pipelines)
+        output_filter = OutputFilter(scope, frontier.duplicates, serializer, pipelines)
         items = ItemProcessor(pipelines, FilesPipeline(files) if settings.files else None, frontier)
         scraper = Scraper(spider, frontier, pool, output_filter, items, page_budget, follow_refresh)
         if options.runs_start:
@@ -138,20 +141,19 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         Tallies(job_state.tally).subscribe(events)
         options.subscribe(events)
 
-        handled = frozenset(spider.handle_httpstatus_list)
-        outages = OutageDetector(frontier, job_state, page_budget, events)
+        outages = OutageDetector(frontier, page_budget, events, background.spawn)
         lifecycle = Lifecycle(
             frontier=frontier,
             slots=slots,
             middleware=chain(middleware, downloader),
             renderer=renderer,
-            redirects=Redirects(outages, handled),
+            targets=TargetCheck(spider, frontier, scraper),
             scraper=scraper,
-            retry=RetryPolicy(outages),
+            retry=RetryPolicy(outages, login.after_gate if login else None),
             outages=outages,
             page_budget=page_budget,
             events=events,
-            handled=handled,
+            handled=frozenset(spider.handle_httpstatus_list),
         )
         background.spawn(watchdog.run())
         backpressure = Backpressure(frontier, page_budget, options.outputs_behind)

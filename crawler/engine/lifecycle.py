@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from crawler import outcomes
 from crawler.browser import Renderer
 from crawler.budget import MemoryBudget
+from crawler.engine import redirects
 from crawler.engine.outages import OutageDetector
-from crawler.engine.redirects import Redirects
 from crawler.engine.retry import RetryPolicy
-from crawler.errors import CloseSpider, Failure, Filtered
+from crawler.engine.targets import TargetCheck
+from crawler.errors import CloseSpider, Failure, Filtered, Skipped
 from crawler.events import AttemptEnded, Events
-from crawler.frontier import Attempt, CallbackOutput, Frontier, Reschedule
+from crawler.frontier import Attempt, CallbackOutput, Frontier, Redirect, Reschedule, purposes
 from crawler.http.response import Response
 from crawler.middleware import Next
 from crawler.middleware.slots import Slots
@@ -25,7 +26,7 @@ class Lifecycle:
     slots: Slots
     middleware: Next  # with the downloader at its end
     renderer: Renderer
-    redirects: Redirects
+    targets: TargetCheck
     scraper: Scraper
     retry: RetryPolicy
     outages: OutageDetector
@@ -41,7 +42,13 @@ class Lifecycle:
             result = await self._scrape(attempt, response)
         except outcomes.ENDINGS as error:
             result = error.with_traceback(None)  # which would keep the page in memory
+        if isinstance(result, Redirect | Skipped):
+            result = await self._check_hop(attempt, result)
         outcome = outcomes.classify(attempt, result, self.handled)
+        if outcome.is_wrong_page and attempt.entry.history:  # the site that sent it there answers
+            attempt.domain = self.frontier.domain_of(attempt.entry.first_url)
+        if outcome is outcomes.SUCCESS and attempt.domain.streaks.current:
+            await self.outages.end_streak(attempt)
         decision = await self.retry.decide(attempt, outcome, result)
         if isinstance(decision, Failure):
             outcome, decision = await self._offer_to_spider(attempt, outcome, decision)
@@ -66,17 +73,32 @@ class Lifecycle:
         """Raise unless this is a response for the spider to have."""
         entry, outcome = attempt.entry, outcomes.of_response(response)
         response.history, response.depth = entry.history, entry.depth
+        if entry.purpose.meets_challenges and (header := outcomes.challenge_in(response)):
+            raise outcomes.challenged(entry.url, header)
+        if outcome is outcomes.SUCCESS:
+            if entry.history:
+                await self.targets.check(attempt, response)
+            elif not entry.purpose.stored:
+                await self.scraper.read(attempt, response)
+            return
         if outcome is outcomes.REDIRECT:
-            await self.redirects.follow(attempt, response)
-        if outcome is not outcomes.SUCCESS:
-            if outcome.retried or not self._is_handled(attempt, response):
-                raise outcomes.http_error(response)
-        elif not entry.purpose.stored:
-            await self.scraper.read(attempt, response)
-        elif entry.history:
-            await self.scraper.read(attempt, response)  # a refresh may lead further
-            if await self.frontier.is_duplicate_target(attempt):
-                raise Filtered("redirected to a page that another request has", entry.url)
+            redirects.follow(attempt, response, self.handled)
+            if entry.purpose is purposes.PROBE:
+                self.targets.probe_redirected(entry.url, redirects.location(response) or "")
+        elif entry.history and outcome in (outcomes.UNAUTHORIZED, outcomes.FORBIDDEN):
+            await self.targets.check_refused(attempt, response)
+        if outcome.retried or not self._is_handled(attempt, response):
+            raise outcomes.http_error(response)
+
+    async def _check_hop(self, attempt: Attempt, result: Redirect | Skipped) -> Result:
+        """Take a redirect's hop. If one has led to a URL that may not be fetched, judge that."""
+        if isinstance(result, Redirect):
+            refusal = self.frontier.redirect(attempt, result)
+        else:
+            refusal = None if attempt.response else result  # robots.txt, or a private address
+        if isinstance(refusal, Skipped) and attempt.entry.history:
+            return await self.targets.check_unfetched(attempt, refusal)
+        return refusal or result
 
     async def _scrape(
         self, attempt: Attempt, subject: Response | Failure
@@ -110,7 +132,9 @@ class Lifecycle:
             return raised if raised.symptom else outcome, decision
 
     def _record(self, attempt: Attempt, outcome: Outcome, decision: Decision) -> None:
-        if outcome.site_is_up:
+        if isinstance(decision, Redirect):
+            self.outages.redirected(attempt)
+        elif outcome.site_is_up:
             self.outages.succeeded(attempt, is_page=outcome is outcomes.SUCCESS)
         match decision:
             case CallbackOutput():

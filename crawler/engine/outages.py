@@ -4,54 +4,73 @@ import asyncio
 import time
 
 from crawler.budget import MemoryBudget
+from crawler.errors import Failure
 from crawler.events import BreakerChanged, Events
-from crawler.frontier import Attempt, Domain, Frontier, JobState, purposes
+from crawler.frontier import Attempt, Domain, Frontier, purposes
 from crawler.frontier.domain import UnjudgedFailure
 from crawler.frontier.scheduler import WAIT_TOO_LONG
 from crawler.http import urls
-from crawler.limits.breaker import BreakerState, ProbePage, Symptom
-from crawler.store.shared_state import Shared
+from crawler.limits.breaker import BreakerState, Fault, ProbePage, Symptom
+from crawler.limits.streaks import Streak
+from crawler.middleware import Spawn
 
 _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
 
 
 class OutageDetector:
     def __init__(
-        self, frontier: Frontier, job_state: JobState, page_budget: MemoryBudget, events: Events
+        self, frontier: Frontier, page_budget: MemoryBudget, events: Events, spawn: Spawn
     ) -> None:
-        self._frontier, self._job_state = frontier, job_state
-        self._page_budget, self._events = page_budget, events
+        self._frontier, self._page_budget = frontier, page_budget
+        self._events, self._spawn = events, spawn
 
     def succeeded(self, attempt: Attempt, is_page: bool) -> None:
         """Record that the site has responded properly, with a page or otherwise."""
         entry, domain = attempt.entry, attempt.domain
         breaker, before = domain.breaker, domain.breaker.state
         if entry.purpose is purposes.PROBE:
-            breaker.probe_succeeded(attempt.sent)
+            breaker.probe_succeeded(attempt.sent, entry.url)
+        elif is_page and entry.purpose.for_spider:
+            domain.progress_at = domain.page_at = time.monotonic()
+            domain.pages += 1
+            page = _as_probe_page(attempt)
+            if not (page or breaker.fallback_page):
+                breaker.fallback_page = ProbePage(f"{urls.origin(entry.url)}/robots.txt", None)
+            breaker.succeeded(attempt.sent, attempt.callback, page)
         else:
             domain.progress_at = time.monotonic()
-            page = _as_probe_page(attempt) if is_page else None
-            needs_fallback = is_page and not (page or breaker.fallback_page)
-            if needs_fallback and entry.purpose is not purposes.ROBOTS:
-                breaker.fallback_page = (f"{urls.origin(entry.url)}/robots.txt", None)
-            breaker.succeeded(attempt.sent, entry.url, page)
+            breaker.succeeded(attempt.sent)
         if before is not BreakerState.CLOSED or domain.unjudged:
             self._review(domain, before)
 
-    def failed(self, attempt: Attempt, cause: str, symptom: Symptom) -> None:
+    def redirected(self, attempt: Attempt) -> None:
+        """Record a redirect. One within the domain says nothing yet: its target will."""
+        if self._frontier.moves(attempt.entry):
+            self.succeeded(attempt, is_page=False)
+        else:
+            attempt.domain.breaker.probe_redirected(time.monotonic())
+
+    def failed(self, attempt: Attempt, cause: str, symptom: Symptom) -> Fault:
         entry, domain, now = attempt.entry, attempt.domain, time.monotonic()
         breaker, before = domain.breaker, domain.breaker.state
-        domain.errors += 1
+        fault = Fault(attempt.sent, now, symptom, cause, attempt.callback)
+        if symptom is not Symptom.MISSING:
+            domain.errors += 1
         entry.first_failed = min(entry.first_failed, now)
+        if symptom is Symptom.GATE:
+            breaker.forget_doubted()
         if entry.purpose is purposes.PROBE:
-            breaker.probe_failed(now, attempt.sent, cause, symptom)
-        else:
-            breaker.failed(now, attempt.sent, entry.url, cause, symptom)
+            breaker.probe_failed(fault)
+        elif symptom is not Symptom.MISSING or breaker.has_pages:
+            breaker.failed(entry.first_url, fault)
+        else:  # with no page to compare it to, a 404 shows no more than that the site is up
+            self.succeeded(attempt, is_page=False)
         if entry.purpose is purposes.ROBOTS and _is_kept_waiting(attempt):
             breaker.give_up(WAIT_TOO_LONG)
         self._review(domain, before)
+        return fault
 
-    async def site_at_fault(self, attempt: Attempt, needs_probe: bool) -> bool:
+    async def site_at_fault(self, attempt: Attempt, fault: Fault, needs_probe: bool) -> bool:
         """Wait until other requests or a probe show whether the whole site has failed.
 
         With `needs_probe`, one is sent even where this is the only failure.
@@ -59,16 +78,60 @@ class OutageDetector:
         domain = attempt.domain
         verdict: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._page_budget.release(attempt)  # the requests that will tell may need the memory
-        domain.unjudged.append(UnjudgedFailure(verdict, attempt.sent, needs_probe))
+        domain.unjudged.append(UnjudgedFailure(verdict, fault, needs_probe))
         self._frontier.review(domain)
         while not verdict.done():
-            await asyncio.wait([verdict], timeout=_LONGEST_DOUBT)
+            await asyncio.wait([verdict], timeout=_LONGEST_DOUBT + 2 * domain.interval)
             if not verdict.done():
-                if not domain.breaker.has_probe_page:
+                if not domain.breaker.probe_page(fault):
                     return False
-                domain.breaker.start_probing(time.monotonic())
+                domain.breaker.start_probing(time.monotonic(), fault)
                 self._frontier.review(domain)
         return verdict.result()
+
+    # Runs of wrong pages
+
+    def add_to_streak(self, attempt: Attempt, symptom: Symptom, is_404: bool = False) -> Streak:
+        """Count a wrong page. A 404 is checked again where it came, any other at its first URL."""
+        entry, page = attempt.entry, None
+        if entry.purpose.stored and entry.began_as_get and not attempt.request.save_to:
+            page = ProbePage(entry.url, entry.serialized) if is_404 else ProbePage(*entry.first)
+        return attempt.domain.streaks.add(attempt.callback, symptom, entry.first_url, page)
+
+    async def was_passing(self, attempt: Attempt, streak: Streak) -> bool:
+        """Whether missing pages were a spell that was over before a probe could see it.
+
+        Where their callback has had no page yet, that is found out at its first: see `end_streak`.
+        """
+        if attempt.callback not in attempt.domain.breaker.probe_pages:
+            if attempt.entry.purpose.stored and attempt.entry.began_as_get:
+                streak.unvouched.append(attempt.entry.id)
+            return False
+        return streak.is_run and await self._recheck(attempt.domain, streak)
+
+    async def end_streak(self, attempt: Attempt) -> None:
+        """Record a page. If it is its callback's first, those missing before it may be back too."""
+        streak = attempt.domain.streaks.end(attempt.callback)
+        if streak and streak.unvouched and streak.is_run:
+            self._page_budget.release(attempt)
+            if await self._recheck(attempt.domain, streak):
+                self._frontier.undo_skips(streak.unvouched)
+
+    async def _recheck(self, domain: Domain, streak: Streak) -> bool:
+        """Ask again for one page of the streak, once for all of it. True if that page comes."""
+
+        async def ask(page: ProbePage) -> None:
+            try:
+                await self._frontier.recheck(page)
+            except Failure:
+                domain.streaks.expect_missing()
+            else:
+                streak.is_back = True
+
+        if streak.sample:
+            streak.recheck = streak.recheck or self._spawn(ask(streak.sample))
+            await asyncio.wait([streak.recheck])
+        return streak.is_back
 
     def _review(self, domain: Domain, before: BreakerState) -> None:
         """Act on a change of the breaker's state. A probe that soon succeeds is no news."""
@@ -80,24 +143,19 @@ class OutageDetector:
             return
         if state is BreakerState.OPEN and breaker.blocked:
             domain.limiter.halve()
-            if breaker.block_page:
-                self._job_state.put(Shared.BLOCK_PAGE, breaker.block_page, "1")
         self._events.emit(
             BreakerChanged(domain.name, state, breaker.trouble, breaker.cause, domain.rule.patience)
         )
 
 
 def _as_probe_page(attempt: Attempt) -> ProbePage | None:
-    """The page, if a probe can ask for it again.
-
-    Where a redirect led may be a login page, so that serves only for want of another.
-    """
+    """The page, if a probe can ask for it again."""
     entry, request = attempt.entry, attempt.request
     if not entry.purpose.stored or request.method != "GET" or request.save_to:
         return None
-    if entry.history and attempt.domain.breaker.probe_page:
-        return None
-    return entry.url, entry.serialized
+    if entry.history and not entry.began_as_get:  # the result of a form may be there only once
+        return ProbePage(entry.url, entry.serialized, is_doubted=True)
+    return ProbePage(entry.url, entry.serialized, bool(entry.doubts))
 
 
 def _is_kept_waiting(attempt: Attempt) -> bool:

@@ -4,15 +4,12 @@ import re
 from collections.abc import Container
 from http import HTTPStatus
 
-from crawler.engine.outages import OutageDetector
-from crawler.errors import BadRedirect, Failure, RedirectOffTheWeb
-from crawler.frontier import Attempt, Reschedule, purposes
+from crawler.errors import BadRedirect, RedirectOffTheWeb
+from crawler.frontier import Attempt, Redirect
 from crawler.http import headers, urls
-from crawler.http.request import Request
+from crawler.http.request import Request, options_of
 from crawler.http.response import Response
-from crawler.limits.backoff import backoff
-from crawler.limits.breaker import BreakerState, Symptom
-from crawler.outcomes import becomes_get
+from crawler.outcomes import becomes_get, is_temporary
 
 MOST_REDIRECTS = 20
 LONGEST_REFRESH = 10  # seconds; a page that waits longer is meant to be read first
@@ -25,36 +22,21 @@ _HARMLESS = ("accept", "cache-control", "content-", "range", "referer", "sec-ch-
 _REFRESH = re.compile(r"\s*(\d+)[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?(['\"]?)(.+)", re.I | re.S | re.A)
 
 
-class Redirects:
-    def __init__(self, outages: OutageDetector, handled: Container[int]) -> None:
-        self._outages, self._handled = outages, handled
+def follow(attempt: Attempt, response: Response, handled: Container[int]) -> None:
+    """Raise Redirect for the next hop. It returns if the redirect is not to be followed."""
+    is_handled = attempt.entry.purpose.stored and response.status in handled
+    if (link := location(response)) is not None and _follows(attempt) and not is_handled:
+        hop = _hop(attempt, link, response.status, _cookies_set_by(response))
+        raise Redirect(hop, is_temporary(response.status))
 
-    async def follow(self, attempt: Attempt, response: Response) -> None:
-        """Raise Reschedule for the next hop. It returns if the redirect is not to be followed."""
-        entry, request = attempt.entry, attempt.request
-        locations = headers.values(response.headers, b"location")
-        is_handled = entry.purpose.stored and response.status in self._handled
-        if is_handled or not (locations and _follows(attempt)):
-            return
-        hop = _hop(attempt, urls.escape_bytes(locations[0]), response.status)
-        if entry.purpose.stored and not entry.history and request.method == "GET":
-            await self._check_for_block(attempt, hop.url)
-        raise Reschedule(to=hop)
 
-    async def _check_for_block(self, attempt: Attempt, target: str) -> None:
-        """Raise if the site is sending every request to this one target."""
-        breaker = attempt.domain.breaker
-        if breaker.repeats_redirect(target):
-            cause = f"redirected to {target.partition('?')[0]}"
-            self._outages.failed(attempt, cause, Symptom.REDIRECT)
-            if await self._outages.site_at_fault(attempt, needs_probe=False):
-                raise Reschedule(backoff(1))
-            if breaker.state is BreakerState.GIVEN_UP:
-                raise Failure(breaker.cause)
+def location(response: Response) -> str | None:
+    locations = headers.values(response.headers, b"location")
+    return urls.escape_bytes(locations[0]) if locations else None
 
 
 def follow_refresh(attempt: Attempt, response: Response) -> None:
-    """Raise Reschedule if the page only sends its reader on. This parses the page."""
+    """Raise Redirect if the page only sends its reader on. This parses the page."""
     if not response.is_html or response.file:
         return
     contents = [
@@ -75,14 +57,15 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
         return
     elsewhere = urls.canonical(target) != urls.canonical(response.url)
     if elsewhere and float(match[1]) <= LONGEST_REFRESH:
-        raise Reschedule(to=_hop(attempt, target, HTTPStatus.SEE_OTHER))
+        hop = _hop(attempt, target, HTTPStatus.SEE_OTHER, _cookies_set_by(response))
+        raise Redirect(hop, is_temporary=True)
 
 
 def _follows(attempt: Attempt) -> bool:
-    return attempt.request.follow_redirects and attempt.entry.purpose is not purposes.PROBE
+    return attempt.request.follow_redirects and attempt.entry.purpose.follows_redirects
 
 
-def _hop(attempt: Attempt, location: str, status: int) -> Request:
+def _hop(attempt: Attempt, location: str, status: int, set_cookies: Container[str]) -> Request:
     """The request for where a redirect leads. Raises BadRedirect if it cannot be made."""
     request = attempt.request
     if len(attempt.entry.history) >= MOST_REDIRECTS:
@@ -97,16 +80,25 @@ def _hop(attempt: Attempt, location: str, status: int) -> Request:
         raise BadRedirect(f"redirect to a URL of over {urls.MAX_URL_LENGTH} characters", url[:200])
     if "#" not in url and "#" in request.url:
         url += "#" + request.url.partition("#")[2]
-    return _redirected(request, url, status)
+    return _redirected(request, url, status, set_cookies)
 
 
-def _redirected(request: Request, url: str, status: int) -> Request:
-    hop = request.replace(url=url, cookies=None)  # the jar has them now, bound to their origin
+def _cookies_set_by(response: Response) -> set[str]:
+    lines = headers.values(response.headers, b"set-cookie")
+    return {line.partition(b"=")[0].strip().decode("latin-1") for line in lines}
+
+
+def _redirected(request: Request, url: str, status: int, set_cookies: Container[str]) -> Request:
+    """Its own cookies go along within their origin, unless the site has just replaced them."""
+    is_same_origin = urls.origin(url) == urls.origin(request.url)
+    own = options_of(request).get("cookies", {}) if is_same_origin else {}
+    cookies = {name: value for name, value in own.items() if name not in set_cookies}
+    hop = request.replace(url=url, cookies=cookies or None)
     unwanted = []
     if becomes_get(hop.method, status):
         hop.method, hop.body = "GET", b""
         unwanted += _BODY_HEADERS
-    if urls.origin(url) != urls.origin(request.url):
+    if not is_same_origin:
         unwanted += (name for name in hop.headers if not name.startswith(_HARMLESS))
     for name in unwanted:
         hop.headers.pop(name, None)

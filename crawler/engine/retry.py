@@ -1,78 +1,152 @@
 """What is tried again, when, and at whose cost. Only a request's own failures use its retries."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 from crawler import outcomes
 from crawler.engine.outages import OutageDetector
-from crawler.errors import Blocked, Failure, Retry
+from crawler.errors import Blocked, Failure, Gated, HttpError, Retry
 from crawler.frontier import Attempt, Reschedule, purposes
 from crawler.limits.backoff import backoff
-from crawler.limits.breaker import BreakerState, Symptom
+from crawler.limits.breaker import RUN, BreakerState, Fault, Symptom
 from crawler.middleware.send_once import may_repeat
 from crawler.outcomes import Decision, Outcome, Result
 
 FREE_REFUSALS = 10  # so that a URL which is always refused still ends
 FREE_503S = 2
 
+# Gives the next try after a new login, or None if no login would help.
+LogInAgain = Callable[[Attempt], Awaitable[Reschedule | None]]
+
 
 class RetryPolicy:
-    def __init__(self, outages: OutageDetector) -> None:
-        self._outages = outages
+    def __init__(self, outages: OutageDetector, log_in_again: LogInAgain | None) -> None:
+        self._outages, self._log_in_again = outages, log_in_again
 
     async def decide(self, attempt: Attempt, outcome: Outcome, result: Result) -> Decision:
         """Turn a failure into another try, if one is due. Any other result stands."""
-        after = None
-        if isinstance(result, Retry):
-            after = result.after
-            attempt.entry.restart()  # the wrong page may be where a redirect led
-        if isinstance(result, Blocked):
+        if not (isinstance(result, Retry) or (isinstance(result, Failure) and outcome.symptom)):
+            return result
+        failed_at = time.monotonic()
+        decision = await self._after(attempt, outcome, result)
+        if isinstance(decision, Reschedule):
+            entry = attempt.entry
+            entry.last_failed = failed_at
+            if outcome.is_wrong_page or entry.temporary_from:  # it may lead elsewhere next time
+                entry.restart()
+        return decision
+
+    async def _after(
+        self, attempt: Attempt, outcome: Outcome, error: Failure | Retry
+    ) -> Reschedule | Failure:
+        if isinstance(error, Blocked):
             attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
-            result = Failure("blocked, says the spider", result.reason)
-        if outcome.symptom and isinstance(result, Failure):
-            self._outages.failed(attempt, result.cause, outcome.symptom)
-            failed_at = time.monotonic()
-            if retry := await self._after_failure(attempt, outcome, result, after):
-                attempt.entry.last_failed = failed_at
-            return retry or result
-        if isinstance(result, Retry):
+            failure = Failure("blocked, says the spider", error.reason)
+            return await self._after_failure(attempt, outcome, failure, error.after)
+        if isinstance(error, Retry):
             spent = "the spider asked for more retries than `retries`"
-            return _counted_retry(attempt, after) or Failure(spent, result.reason)
-        return result
+            return _counted_retry(attempt, error.after) or Failure(spent, error.reason)
+        if attempt.entry.purpose is purposes.PROBE:
+            self._report(attempt, outcome, error)
+            return error
+        if isinstance(error, Gated):
+            return await self._after_gate(attempt, outcome, error)
+        if outcome.symptom is Symptom.MISSING:
+            return await self._after_missing(attempt, outcome, error)
+        return await self._after_failure(attempt, outcome, error)
 
     async def _after_failure(
-        self, attempt: Attempt, outcome: Outcome, failure: Failure, after: float | None
-    ) -> Reschedule | None:
-        """The next try after a failure that may be the whole site's, or None if it is final."""
+        self, attempt: Attempt, outcome: Outcome, failure: Failure, after: float | None = None
+    ) -> Reschedule | Failure:
+        """Decide on a failure that may be the whole site's."""
         entry, breaker = attempt.entry, attempt.domain.breaker
-        if entry.purpose is purposes.PROBE or breaker.state is BreakerState.GIVEN_UP:
-            return None
+        fault = self._report(attempt, outcome, failure)
+        if breaker.state is BreakerState.GIVEN_UP:
+            return failure
         if not (outcome.not_processed or may_repeat(attempt)):
             failure.cause += f" (a {attempt.request.method} is sent again only if `idempotent`)"
-            return None
-        if breaker.site_at_fault(attempt.sent):
+            return failure
+        if breaker.site_at_fault(fault):
             return Reschedule(backoff(1))
         free = _free_retries(attempt, outcome)
-        if retry := _free_retry(attempt, free, after):
+        if retry := _free_retry(attempt, fault, free, after):
             return retry
         if outcome.retried and (retry := _counted_retry(attempt, after)):
             return retry
-        if await self._outages.site_at_fault(attempt, needs_probe=outcome.retried):
+        if await self._outages.site_at_fault(attempt, fault, needs_probe=outcome.retried):
             entry.failures = 0
             return Reschedule(backoff(1))
-        return _free_retry(attempt, free, after)  # pages may have come meanwhile
+        return _free_retry(attempt, fault, free, after) or failure  # pages may have come meanwhile
+
+    async def _after_gate(
+        self, attempt: Attempt, outcome: Outcome, gated: Gated
+    ) -> Reschedule | Failure:
+        """Log in again, or else count a refusal. A scattered members' page is only skipped."""
+        if self._log_in_again and (retry := await self._log_in_again(attempt)):
+            return retry
+        streak = self._outages.add_to_streak(attempt, Symptom.GATE)
+        if gated.or_skipped and not streak.is_run:
+            fault = self._report(attempt, outcome, gated)
+            if await self._outages.site_at_fault(attempt, fault, needs_probe=True):
+                return Reschedule(backoff(1))
+            if not (streak.is_run or attempt.domain.breaker.state is BreakerState.GIVEN_UP):
+                return gated.or_skipped
+        # A run is the circuit breaker's business, and a page that is always shut says no more.
+        if not (streak.is_run or attempt.entry.failures or attempt.entry.refusals):
+            attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
+        return await self._after_failure(attempt, outcome, gated)
+
+    async def _after_missing(
+        self, attempt: Attempt, outcome: Outcome, skip: Failure
+    ) -> Reschedule | Failure:
+        """Believe that a page is gone only once the site has shown that it still has others."""
+        entry, breaker, outages = attempt.entry, attempt.domain.breaker, self._outages
+        if attempt.from_cache:
+            return skip
+        fault = self._report(attempt, outcome, skip)
+        streak = outages.add_to_streak(attempt, Symptom.MISSING, isinstance(skip, HttpError))
+        if breaker.site_at_fault(fault):
+            is_passing = True
+        elif outcome.retried_once and entry.temporary_from and not entry.rechecked:
+            is_passing = entry.rechecked = True
+        else:
+            # A single 404 may cut a chain of pages short. But a handful of pages is no evidence.
+            needs_probe = streak.is_run or attempt.domain.pages >= RUN
+            is_passing = await outages.site_at_fault(attempt, fault, needs_probe)
+        if breaker.state is BreakerState.GIVEN_UP:
+            return Failure(breaker.cause)
+        if not (is_passing or await outages.was_passing(attempt, streak)):
+            return skip
+        if may_repeat(attempt):
+            return Reschedule(backoff(1))
+        method = attempt.request.method
+        return Failure(
+            f"{fault.cause} in an outage (a {method} is sent again only if `idempotent`)"
+        )
+
+    def _report(self, attempt: Attempt, outcome: Outcome, failure: Failure) -> Fault:
+        assert outcome.symptom
+        return self._outages.failed(attempt, failure.as_symptom, outcome.symptom)
 
 
 def _free_retries(attempt: Attempt, outcome: Outcome) -> int:
     """How many tries after this outcome may cost none of `retries`."""
-    if outcome.symptom in (Symptom.REFUSAL, Symptom.CAPTCHA):
+    if outcome.is_refusal:
         return FREE_REFUSALS
     return FREE_503S if outcome is outcomes.UNAVAILABLE and attempt.domain.limiter.refusing else 0
 
 
-def _free_retry(attempt: Attempt, most: int, after: float | None) -> Reschedule | None:
-    """Another try at no cost, if other pages have got through since this one last failed."""
-    entry = attempt.entry
-    if attempt.domain.progress_at <= entry.last_failed or entry.refusals >= most:
+def _free_retry(
+    attempt: Attempt, fault: Fault, most: int, after: float | None
+) -> Reschedule | None:
+    """Another try at no cost, if other requests have got through since this one last failed.
+
+    A redirect does not count where it may have been the way to a gate.
+    """
+    entry, domain = attempt.entry, attempt.domain
+    is_gate = fault.symptom in (Symptom.GATE, Symptom.CAPTCHA)
+    progress_at = domain.page_at if is_gate else domain.progress_at
+    if progress_at <= entry.last_failed or entry.refusals >= most:
         return None
     entry.refusals += 1
     return Reschedule(backoff(entry.refusals) if after is None else after)

@@ -6,7 +6,7 @@ batch and the sync with the store are behind it.
 
 from crawler.frontier import purposes
 from crawler.frontier.domain import Domain
-from crawler.frontier.entry import Attempt, QueueEntry, Reschedule
+from crawler.frontier.entry import Attempt, QueueEntry, Redirect, Reschedule
 from crawler.frontier.frontier import Frontier
 from crawler.frontier.job_state import JobState
 from crawler.frontier.output import CallbackOutput
@@ -21,6 +21,7 @@ __all__ = [
     "JobState",
     "Purpose",
     "QueueEntry",
+    "Redirect",
     "Reschedule",
     "Scope",
     "purposes",

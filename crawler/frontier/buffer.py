@@ -25,7 +25,9 @@ class WriteBuffer:
     def fullness(self, other_rows: int = 0, other_bytes: int = 0) -> float:
         """The batch's size as a share of its bound, with what else is on its way there."""
         batch = self.batch
-        rows = len(batch.added) + len(batch.spills) + batch.pages.rows + other_rows
+        rows = (
+            len(batch.added) + len(batch.links) + len(batch.spills) + batch.pages.rows + other_rows
+        )
         size = self._bytes + batch.pages.size + other_bytes
         return max(rows / MOST_ROWS, size / MOST_BYTES)
 
@@ -36,6 +38,9 @@ class WriteBuffer:
             if row.domain is not None and not row.cause:
                 self._add_work(row.domain, row.priority)
 
+    def add_links(self, source: int, keys: Collection[str]) -> None:
+        self.batch.links += [(source, key) for key in keys]
+
     def add_pages(self, pages: Pages) -> None:
         self.batch.pages.extend(pages)
         if pages.closing:
@@ -43,11 +48,11 @@ class WriteBuffer:
 
     def add_spills(self, items: list[ItemRow]) -> None:
         self.batch.spills += items
-        self._bytes += sum(len(data) for _, _, data in items)
+        self._bytes += sum(len(item.data) for item in items)
 
     def void_spills(self, request: int) -> None:
         """Take back the items and the rejects that a running callback has spilled."""
-        self.batch.spills = [spill for spill in self.batch.spills if spill[0] != request]
+        self.batch.spills = [spill for spill in self.batch.spills if spill.request != request]
         pages = self.batch.pages
         pages.rejects = [reject for reject in pages.rejects if reject.request != request]
         self.batch.void_spills.append(request)

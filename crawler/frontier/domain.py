@@ -6,20 +6,22 @@ from asyncio import Future
 from typing import NamedTuple
 
 from crawler.frontier.entry import QueueEntry
-from crawler.limits.breaker import BreakerState, CircuitBreaker
+from crawler.limits.breaker import BreakerState, CircuitBreaker, Fault, ProbePage
 from crawler.limits.limiter import Limiter
 from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
+from crawler.limits.streaks import Streaks
 from crawler.settings import DomainSettings
 
 NOTHING = -math.inf  # the priority of an empty queue
 _SPARE_AWAITED = 32
+_LONGEST_PROBE = 2000  # characters of a serialized request that are saved for a later run
 
 
 class UnjudgedFailure(NamedTuple):
     """A failure that waits to hear whether the whole site was at fault."""
 
     verdict: Future[bool]
-    sent: float
+    fault: Fault
     needs_probe: bool  # even if it is the only failure
 
 
@@ -27,7 +29,7 @@ class Domain:
     def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
         self.name, self.rule = name, rule
         self.limiter = Limiter(share, rule.interval, rule.adaptive)
-        self.breaker = CircuitBreaker(rule.patience)
+        self.breaker, self.streaks = CircuitBreaker(rule.patience), Streaks()
         self.head: list[tuple[float, int, QueueEntry]] = []  # a heap; the rest is in the store
         self.head_size = 32
         self.entry_bytes = 1  # the largest of the last lease
@@ -39,10 +41,12 @@ class Domain:
         self.crawl_delay, self.interval = 0.0, rule.interval
         self.robots_read = not rule.robots
         self.restored = False  # whether its saved state has come from the store
-        self.errors = 0
-        self.progress_at = self.last_start = -math.inf
+        self.pages = self.errors = 0
+        self.progress_at = self.page_at = -math.inf  # when a response, and a page, last came
+        self.last_start = -math.inf
         self.heap_item: tuple[float, int, Domain] | None = None  # its current one, in the scheduler
         self.snoozed = False  # which of the scheduler's heaps that is in
+        self._saved_pages = 0  # how many probe pages it had when its state was last saved
         self._not_before = -math.inf  # one interval after another run's or worker's last start
 
     def set_share(self, slots: int) -> None:
@@ -112,10 +116,10 @@ class Domain:
         nothing_to_send = not (self.head or self.limiter.open) and self.stored == NOTHING
         waiting, self.unjudged = self.unjudged, []
         for failure in waiting:
-            verdict = breaker.site_at_fault(failure.sent)
+            verdict = breaker.site_at_fault(failure.fault)
             if verdict is None and nothing_to_send and breaker.state is BreakerState.CLOSED:
-                if failure.needs_probe and breaker.has_probe_page:
-                    breaker.start_probing(now)
+                if failure.needs_probe and breaker.probe_page(failure.fault):
+                    breaker.start_probing(now, failure.fault)
                 else:
                     verdict = False
             if verdict is None:
@@ -131,22 +135,37 @@ class Domain:
             urgent=self.next_rank() == -math.inf,
         )
 
+    def has_news(self, now: float) -> bool:
+        """Whether its state must be saved at once.
+
+        Other workers must keep to a pause or a pace, and a resumed run needs a page to probe.
+        """
+        has_new_pages = len(self.breaker.probe_pages) > self._saved_pages
+        return bool(
+            self.limiter.paused_until > now or self.interval or self.is_idle or has_new_pages
+        )
+
     def saved_state(self, wall_offset: float) -> str:
         """What a later run, or another worker, needs to know. Times are on the wall clock."""
-        limiter = self.limiter
-        url, serialized = self.breaker.probe_page or (None, None)
+        limiter, self._saved_pages = self.limiter, len(self.breaker.probe_pages)
+        probe_pages = {
+            kind: page
+            for kind, page in self.breaker.probe_pages.items()
+            if not page.is_doubted and len(page.serialized or "") <= _LONGEST_PROBE
+        }
         return json.dumps(
             {
                 "learnt": limiter.learnt(),
                 "paused_until": limiter.paused_until + wall_offset,
                 "last_start": self.last_start + wall_offset,
                 "crawl_delay": self.crawl_delay,
-                "canary": None if serialized else url,  # the page to probe, if a plain GET
+                "probe_pages": probe_pages,
+                "pages": self.pages,
             }
         )
 
     def restore(self, saved_state: str, wall_offset: float) -> None:
-        """Take over pauses from a saved state; and, the first time, what was learnt."""
+        """Take over pauses and probe pages; and, the first time, what was learnt."""
         fields = json.loads(saved_state)
         self.limiter.pause(fields["paused_until"] - wall_offset)
         interval = max(self.interval, fields["crawl_delay"] if self.rule.robots else 0)
@@ -154,8 +173,10 @@ class Domain:
             self._not_before = max(self._not_before, fields["last_start"] + interval - wall_offset)
         if not self.restored:
             self.limiter.restore(fields["learnt"])
-            if url := fields["canary"]:
-                self.breaker.has_responded, self.breaker.probe_page = True, (url, None)
+        self.pages = max(self.pages, fields.get("pages", 0))
+        for kind, page in fields.get("probe_pages", {}).items():
+            self.breaker.has_responded = True
+            self.breaker.probe_pages.setdefault(kind, ProbePage(*page))
 
     def held_by(self, now: float) -> str:
         """What keeps the domain from going faster, for the live view."""

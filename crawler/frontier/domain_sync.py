@@ -49,11 +49,9 @@ class DomainSync:
                 scheduler.review(domain, now)
 
     def _save_changed(self, batch: WriteBatch, now: float, full: bool) -> None:
-        """Save changed domains. A pause or a pace goes at once: other workers must keep to it."""
+        """Save the changed domains, or only those with news."""
         changed, wall_offset = self._scheduler.changed, time.time() - now
-        due = [
-            d for d in changed if full or d.limiter.paused_until > now or d.interval or d.is_idle
-        ]
+        due = [d for d in changed if full or d.has_news(now)]
         for domain in due:
             if domain.restored and domain.last_start > -math.inf:
                 batch.shared[Shared.DOMAIN, domain.name] = domain.saved_state(wall_offset)

@@ -1,38 +1,57 @@
-"""The duplicate filter. It remembers recent keys; for any other, the store's index decides."""
+"""The duplicate filter. It remembers recent requests; for any other, the store's index decides."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
 from crawler.frontier.buffer import WriteBuffer
-from crawler.frontier.entry import Attempt, Reschedule
+from crawler.frontier.entry import Reschedule
+from crawler.http import headers, urls
+from crawler.http.request import Request
+from crawler.settings import Settings
+from crawler.store import keys
 from crawler.store.batch import RedirectTarget
-from crawler.store.serializer import key_of
+from crawler.targets.verdict import Verdict
 
 RECENT_KEYS = 30_000
-_WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # for another request that was redirected to the same page
+_MOST_USES = 8  # that are remembered for one key
+WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # seconds between asking the store and asking again
+
+# A request's key, and its use: its callback, with its own headers if it has any.
+Identity = tuple[str, Hashable]
 
 
 class DuplicateFilter:
-    def __init__(self, buffer: WriteBuffer) -> None:
-        self._buffer = buffer
-        # Each recent key has a list, which is empty until the key is added. Every link on every
-        # page is looked up, from any thread, and lru_cache does that without running any Python.
-        self.sightings: Callable[[str], list[bool]] = lru_cache(RECENT_KEYS)(lambda key: [])
+    def __init__(self, buffer: WriteBuffer, settings: Settings) -> None:
+        self._buffer, self._settings = buffer, settings
+        self._renders = any(rule.render for rule in settings.domains.values())
+        # The uses with which a key has been added lately. Every link on every page is looked up,
+        # from any thread, and lru_cache does that without running any Python.
+        self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
 
-    def add(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            self.sightings(key)[:] = [True]
+    def identify(self, request: Request, depth: int) -> Identity:
+        row = None if depth else keys.row_of(request)
+        key = keys.key_of(request, row, self._renders and self._is_rendered(request))
+        if "headers" in vars(request):
+            return key, (request.callback, keys.own_headers(headers.to_storable(request.headers)))
+        return key, request.callback
 
-    async def has_target(self, attempt: Attempt) -> bool:
-        """Whether another request has the page where this one's redirects have ended."""
-        entry, request = attempt.entry, attempt.request
-        if not entry.began_as_get or request.dont_filter or request.save_to:
-            return False
-        target = RedirectTarget(entry.id, key_of(request), entry.url, entry.serialized)
-        for wait in _WAITS:
+    def add(self, identities: Iterable[Identity]) -> None:
+        for key, use in identities:
+            uses = self.uses(key)
+            uses[:] = [use, *uses[: _MOST_USES - 1]] if use not in uses else uses
+
+    async def judge(self, target: RedirectTarget) -> Verdict:
+        """The store's verdict on the page where a request's redirects have ended."""
+        for wait in WAITS:
             self._buffer.batch.redirect_targets.append(target)
-            if (verdict := (await self._buffer.commit()).duplicates[entry.id]) is not None:
+            if verdict := (await self._buffer.commit()).verdicts[target]:
                 return verdict
             await asyncio.sleep(wait)
-        raise Reschedule(_WAITS[-1])  # the other request may need the memory that this one holds
+        raise Reschedule(WAITS[-1])  # the other request may need the memory that this one holds
+
+    def _is_rendered(self, request: Request) -> bool:
+        """Whether it has a fragment, which its domain's rule lets a browser act on."""
+        if "#" not in request.url or request.render is not None:
+            return False
+        return self._settings.rule(self._settings.domain_of(urls.host(request.url))).render

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import time
 from asyncio import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from crawler.frontier.purposes import PAGE, Purpose
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
-from crawler.store.batch import START_URL
+from crawler.store.batch import START_URL, Doubt
 from crawler.store.database import Row
 from crawler.store.serializer import fields_in
 
@@ -32,8 +33,13 @@ class QueueEntry:
 
     # The retry state, which is stored as it changes.
     history: tuple[str, ...] = ()  # the URLs that have redirected it
+    temporary_from: str | None = None  # the first that did so temporarily, and not to tidy the URL
     failures: int = 0  # retries used
     refusals: int = 0  # retries that cost none of those
+    last_failed: float = -math.inf
+    rechecked: bool = False  # it has had its one more try after a catch-all
+    logins: int = 0  # that it has waited for, after the first
+    login: int = 0  # the number of the one that it was last sent with
     not_before: float = 0  # on the wall clock
     rerun: bool = False  # its callback has run before, and items from then are in the log
 
@@ -41,11 +47,13 @@ class QueueEntry:
     request: Request | None = None  # in place of `serialized`, where it is not stored
     waiter: Future[Any] | None = None  # for its response, where it is not stored
     awaited_in: Domain | None = None  # the domain of the page that waits for it
+    awaited_by: QueueEntry | None = None  # that page
     first_failed: float = math.inf
-    last_failed: float = -math.inf
-    logins: int = 0
+    doubts: tuple[Doubt, ...] = ()  # about the pages that this try has got, awaited ones too
+    cache_keys: tuple[bytes, ...] = ()  # of the responses that it has had
     order: int = 0  # among entries of the same priority
     first_serialized: str | None = None  # as it was before any redirect
+    first_request: Request | None = None
     is_start: bool = field(init=False)  # whether it stands for the spider's start()
     size: int = field(init=False)  # about its bytes, as it was made
     host: str = field(init=False)
@@ -70,13 +78,28 @@ class QueueEntry:
         return self.waiter is not None and self.waiter.done()
 
     @property
+    def has_failed(self) -> bool:
+        return bool(self.failures or self.refusals or self.rechecked or self.logins)
+
+    @property
     def first_url(self) -> str:
         return self.history[0] if self.history else self.url
 
     @property
+    def first(self) -> tuple[str, str | None]:
+        """Its URL and its serialized request, before any redirect."""
+        return self.first_url, self.first_serialized if self.history else self.serialized
+
+    @property
     def began_as_get(self) -> bool:
-        first = self.first_serialized if self.history else self.serialized
-        return bool(fields_in(first)["method"] == "GET")
+        if request := self.first_request or self.request:
+            return request.method == "GET"
+        return bool(fields_in(self.first[1])["method"] == "GET")
+
+    @property
+    def page(self) -> QueueEntry | None:
+        """The stored request whose items rest on this one's response."""
+        return self if self.purpose.stored else self.awaited_by
 
     @property
     def rank(self) -> float:
@@ -85,19 +108,20 @@ class QueueEntry:
 
     def redirect(self, url: str, serialized: str | None) -> None:
         if not self.history:
-            self.first_serialized = self.serialized
+            self.first_serialized, self.first_request = self.serialized, self.request
         self.history += (self.url,)
         self.url, self.serialized, self.host = url, serialized, urls.host(url)
 
     def restart(self) -> None:
         """Undo its redirects, unless that would repeat a POST."""
-        if self.purpose.stored and self.history and self.began_as_get:
-            self.url, self.serialized, self.history = self.first_url, self.first_serialized, ()
-            self.host = urls.host(self.url)
+        if self.history and self.began_as_get:
+            (self.url, self.serialized), self.request = self.first, self.first_request
+            self.host, self.history, self.temporary_from = urls.host(self.url), (), None
 
     def retry_state(self) -> str | None:
         """What a later run needs to go on from here, as JSON; None if nothing has happened."""
-        if not (self.history or self.failures or self.refusals or self.rerun):
+        has_failed = self.has_failed
+        if not (self.history or has_failed or self.rerun):
             return None
         stored = {
             "history": self.history,
@@ -107,15 +131,25 @@ class QueueEntry:
             "rerun": self.rerun,
         }
         if self.history:
-            stored |= {"url": self.url, "recipe": self.serialized}
+            stored |= {"url": self.url, "recipe": self.serialized, "from": self.temporary_from}
+        if has_failed:
+            failed_at = max(0, self.last_failed + time.time() - time.monotonic())
+            stored |= {"failed_at": failed_at, "rechecked": self.rechecked, "logins": self.logins}
+        if self.login:
+            stored["login"] = self.login
         return json.dumps(stored)
 
     def _restore(self, stored: dict[str, Any]) -> None:
         self.failures, self.refusals = stored.get("failures", 0), stored.get("refusals", 0)
         self.not_before, self.rerun = stored.get("not_before", 0), stored["rerun"]
+        self.rechecked, self.logins = stored.get("rechecked", False), stored.get("logins", 0)
+        self.login = stored.get("login", 0)
+        if failed_at := stored.get("failed_at"):
+            self.last_failed = failed_at - time.time() + time.monotonic()
         if stored.get("history"):
             self.redirect(stored["url"], stored["recipe"])
             self.history = tuple(stored["history"])
+            self.temporary_from = stored.get("from", self.first_url)  # format 1 does not say
 
 
 @dataclass(slots=True, eq=False)
@@ -132,23 +166,33 @@ class Attempt:
     headers: dict[str, str | bytes] = field(default_factory=dict)
     cookies: bytes = b""
     proxy: str | None = None
-    cache_key: bytes = b""
     from_cache: bool = False
+    tests_login: bool = False  # a page would show that the latest login has worked
 
     wire_request: WireRequest | None = None  # as it was sent
     wire_response: Response | None = None  # as it came
     response: Response | None = None  # after the middleware and the browser
 
+    @property
+    def callback(self) -> str:
+        """The name of the request's callback; empty where the response goes to none."""
+        if not self.entry.purpose.stored:
+            return ""
+        return getattr(self.request.callback, "__name__", "parse")
+
 
 class Reschedule(Exception):
-    """Put the request back in the queue: `after` a wait, `until` a task is done, or `to` a URL."""
+    """Put the request back in the queue: `after` a wait, or `until` a task is done."""
 
     def __init__(
-        self,
-        after: float = 0,
-        *,
-        until: Future[Any] | None = None,
-        to: Request | None = None,
-        uses_retry: bool = False,
+        self, after: float = 0, *, until: Future[Any] | None = None, uses_retry: bool = False
     ) -> None:
-        self.after, self.until, self.to, self.uses_retry = after, until, to, uses_retry
+        self.after, self.until, self.uses_retry = after, until, uses_retry
+
+
+class Redirect(Reschedule):
+    """Queue the request for its next hop."""
+
+    def __init__(self, hop: Request, is_temporary: bool) -> None:
+        super().__init__()
+        self.hop, self.is_temporary = hop, is_temporary

@@ -6,8 +6,7 @@ Requests come in by `add` and `fetch`, and go out by `next`. Each attempt ends i
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
 from crawler.errors import CloseSpider, Failure, Skipped
@@ -16,13 +15,14 @@ from crawler.frontier import purposes
 from crawler.frontier.buffer import WriteBuffer
 from crawler.frontier.domain import Domain
 from crawler.frontier.domain_sync import DomainSync
-from crawler.frontier.duplicates import DuplicateFilter
-from crawler.frontier.entry import Attempt, QueueEntry, Reschedule
+from crawler.frontier.duplicates import WAITS, DuplicateFilter
+from crawler.frontier.entry import Attempt, QueueEntry, Redirect, Reschedule
 from crawler.frontier.job_state import JobState
 from crawler.frontier.output import CallbackOutput
 from crawler.frontier.purposes import Purpose
 from crawler.frontier.queue_sync import QueueSync
 from crawler.frontier.recorder import Recorder
+from crawler.frontier.repeats import Repeats
 from crawler.frontier.scheduler import Scheduler
 from crawler.frontier.scope import Scope
 from crawler.frontier.spider_state import StateKeeper
@@ -31,15 +31,20 @@ from crawler.frontier.sync import StoreSync
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
+from crawler.limits.breaker import ProbePage
 from crawler.limits.limiter import Signal
 from crawler.spiders.base import Spider
-from crawler.store import queries
+from crawler.store import admission, queries
 from crawler.store.batch import NOT_A_URL, NewRequest, Pages, Totals
-from crawler.store.serializer import RequestSerializer, key_of
+from crawler.store.keys import key_of
+from crawler.store.serializer import RequestSerializer
 from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
 from crawler.store.worker import Worker
+from crawler.targets.addresses import only_tidies
 from crawler.threads import ThreadPool
+
+CHANGED_REPEATS = "changed items taken for repeats"  # a tally
 
 
 class Frontier:
@@ -59,12 +64,12 @@ class Frontier:
         self.awaited = 0  # requests that someone is waiting for
         self._spider, self._scope = spider, scope
         self._worker, self._thread = worker, store_thread
-        self._serializer = RequestSerializer(spider)
+        self.serializer = RequestSerializer(spider)
         scheduler = self._scheduler = Scheduler(spider.settings, worker.shared, wake)
         scheduler.concurrency = concurrency
         buffer = self._buffer = WriteBuffer(scheduler.is_short_of)
-        self._duplicates = DuplicateFilter(buffer)
-        self._recorder = Recorder(buffer, self._duplicates, spider.settings.redact, events)
+        self.duplicates = DuplicateFilter(buffer, spider.settings)
+        self._recorder = Recorder(buffer, self.duplicates, spider.settings.redact, events)
         self._state = StateKeeper(spider, buffer, worker.shared)
         self._queues = QueueSync(scheduler, buffer)
         self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
@@ -73,7 +78,7 @@ class Frontier:
             worker, store_thread, buffer, scheduler, participants, flush, events, wake
         )
         self.job_state = JobState(spider.settings, worker, store_thread, buffer)
-        self.has_seen = self._duplicates.sightings  # true if a key has been added lately
+        self._has_many_starts = False
 
     # Running
 
@@ -97,7 +102,8 @@ class Frontier:
         try:
             if self.is_over:
                 self._state.release_all()
-            self._state.check()
+            else:
+                self._state.check()
         finally:
             self._sync.finish()
 
@@ -132,10 +138,9 @@ class Frontier:
 
     async def new_output(self, entry: QueueEntry) -> CallbackOutput:
         """An output for a callback that is about to run. End it with `complete` or `discard`."""
-        repeats = None
+        repeats, store = None, self._worker.store
         if entry.rerun:
-            hashes = await self._thread.run(partial(self._worker.store.item_hashes, entry.id))
-            repeats = Counter(hashes)
+            repeats = await self._thread.run(lambda: Repeats(store.earlier_items(entry.id)))
         return CallbackOutput(entry, await self._state.begin(), repeats)
 
     def add(self, output: CallbackOutput) -> None:
@@ -156,11 +161,11 @@ class Frontier:
 
     async def gives_anything_new(self, output: CallbackOutput) -> bool:
         """Whether it has an item, or a request that is neither a duplicate nor skipped."""
-        if output.items_given or output.spilled:
+        if output.has_items or output.spilled:
             return True
-        keys = [key for key, row in output.requests.items() if not row.cause]
-        lacks_any = partial(queries.lacks_any, self._worker.store, keys)
-        return bool(keys) and await self._thread.run(lacks_any)
+        rows = [row for row in output.requests.values() if not row.cause]
+        has_new = partial(admission.has_new, self._worker.store, rows)
+        return bool(rows) and await self._thread.run(has_new)
 
     def pause(self, output: CallbackOutput) -> None:
         """Say that start() has handed over all that it has made, until `resume`."""
@@ -172,7 +177,7 @@ class Frontier:
     def add_failed(self, parent: QueueEntry, request: Request, failure: Failure) -> None:
         """Account for a request that was awaited and not queued, such as an item's file."""
         domain = self._scheduler.domain_of(urls.host(request.url))
-        key, serialized = key_of(request), self._serializer.serialize(request)
+        key, serialized = key_of(request), self.serializer.serialize(request)
         row = NewRequest(key, request.url, domain, 0, parent.depth + 1, parent.id, serialized)
         self._recorder.add_failed(row, failure)
 
@@ -191,7 +196,7 @@ class Frontier:
         entry = QueueEntry(request.url, purpose=purpose, request=request, waiter=waiter)
         if parent and not parent.is_start:
             entry.depth, entry.referrer = parent.depth + 1, parent.url
-            entry.awaited_in = parent.domain
+            entry.awaited_in, entry.awaited_by = parent.domain, parent.page
         self._scheduler.add(entry, time.monotonic())
         self._scheduler.start_awaiting(entry)
         self.awaited += 1
@@ -201,6 +206,16 @@ class Frontier:
             self.awaited -= 1
             self._scheduler.stop_awaiting(entry, time.monotonic())
             entry.awaited_in = None  # a page that stops waiting leaves the entry in the queue
+
+    async def recheck(self, page: ProbePage) -> None:
+        """Ask again for a page that was missing. Raises Failure unless it comes."""
+        await self.fetch(
+            self.serializer.deserialize(page.url, 0, page.serialized), purposes.RECHECK
+        )
+
+    def undo_skips(self, requests: Collection[int]) -> None:
+        """Queue again requests that were skipped as missing, with the next pages that commit."""
+        self._buffer.batch.not_missing += requests
 
     # Next
 
@@ -226,7 +241,7 @@ class Frontier:
         """Give an attempt its request. Raises Failure if the stored one cannot be read."""
         entry = attempt.entry
         try:
-            attempt.request = entry.request or self._serializer.deserialize(
+            attempt.request = entry.request or self.serializer.deserialize(
                 entry.url, entry.priority, entry.serialized
             )
         except Failure:
@@ -254,8 +269,51 @@ class Frontier:
         self._buffer.update(attempt.entry, RequestState.SENDING, attempt.domain.name)
         await self._buffer.commit()
 
-    async def is_duplicate_target(self, attempt: Attempt) -> bool:
-        return await self._duplicates.has_target(attempt)
+    # Redirects
+
+    def redirect(self, attempt: Attempt, redirect: Redirect) -> Failure | None:
+        """Point the entry at the next hop. Returns the reason if that must not be fetched."""
+        entry, hop = attempt.entry, redirect.hop
+        if redirect.is_temporary and not only_tidies(entry.url, hop.url):
+            entry.temporary_from = entry.temporary_from or entry.url
+        if not entry.purpose.stored:
+            entry.redirect(hop.url, None)
+            entry.request = hop
+            return None
+        try:
+            entry.redirect(hop.url, self.serializer.serialize(hop))
+        except (TypeError, ValueError) as error:  # a middleware has put something into meta
+            return Failure(str(error))
+        return self._scope.check_redirect(entry, hop)
+
+    def moves(self, entry: QueueEntry) -> bool:
+        """Whether a redirect, or the way back from one, takes the entry to another domain."""
+        return self._scheduler.domain_of(entry.host) != entry.domain.name
+
+    def domain_of(self, url: str) -> Domain:
+        return self._scheduler.domain(self._scheduler.domain_of(urls.host(url)))
+
+    def key_at(self, entry: QueueEntry, url: str) -> str:
+        """The key that a redirected request would have had, had it asked for this URL."""
+        first = entry.first_request or self.serializer.deserialize(url, 0, entry.first_serialized)
+        return self.duplicates.identify(first.replace(url=url), entry.depth)[0]
+
+    async def retries_of(self, requests: Collection[int]) -> dict[int, int]:
+        """How often each of these requests was tried again. Those still open are left out."""
+        return await self._thread.run(partial(queries.retries_of, self._worker.store, requests))
+
+    def declare_gate(self, name: str) -> None:
+        self._buffer.batch.gates.append(name)
+
+    async def is_lone_start(self, entry: QueueEntry) -> bool:
+        """Whether start() gives no other request. One that is slow to end counts as giving more."""
+        is_lone = partial(queries.is_lone_start, self._worker.store, entry.id)
+        for wait in () if self._has_many_starts else WAITS:
+            if (answer := await self._thread.run(is_lone)) is not None:
+                self._has_many_starts = not answer
+                return answer
+            await asyncio.sleep(wait)
+        return False
 
     # Complete, reschedule, fail
 
@@ -264,7 +322,9 @@ class Frontier:
         entry = output.entry
         self._recorder.add_requests(output)
         pages = self._recorder.take_items(output)
-        pages.finished.append(self._recorder.finished(entry, output.failure))
+        self._recorder.finish(entry, output.failure, pages)
+        if output.repeats and output.repeats.changed:
+            self._buffer.batch.counts["tally", CHANGED_REPEATS] += output.repeats.changed
         if output.spilled:
             pages.spilled.append(entry.id)
         if output.closing:
@@ -288,12 +348,9 @@ class Frontier:
 
     def reschedule(self, entry: QueueEntry, how: Reschedule) -> None:
         """Queue a request again. One that is redirected to another domain moves to that queue."""
-        if how.to and (refusal := self._redirect(entry, how.to)):
-            self.fail(entry, refusal)
-            return
         scheduler, now = self._scheduler, time.monotonic()
         scheduler.start_awaiting(entry)
-        entry.not_before = time.time() + how.after
+        entry.not_before, entry.doubts = time.time() + how.after, ()
         domain = self._scheduler.domain_of(entry.host)
         stays = domain == entry.domain.name
         if entry.purpose.stored:
@@ -303,7 +360,7 @@ class Frontier:
         if not stays:
             scheduler.remove(entry, now)
             if not entry.purpose.stored:
-                scheduler.add(entry, now)
+                scheduler.add(entry, now, how.after)
         elif how.until:
             entry.domain.parked += 1
             how.until.add_done_callback(lambda _: self._unpark(entry))
@@ -313,8 +370,8 @@ class Frontier:
     def fail(self, entry: QueueEntry, failure: Failure) -> None:
         """End a request as lost or skipped, or raise the failure in whoever waits for it."""
         if entry.purpose.stored:
-            row = self._recorder.finished(entry, failure)
-            self._buffer.add_pages(Pages([row], size=len(row.detail or "")))
+            self._recorder.finish(entry, failure, pages := Pages())
+            self._buffer.add_pages(pages)
         elif entry.waiter and not entry.is_abandoned:
             entry.waiter.set_exception(failure)
         self._scheduler.remove(entry, time.monotonic())
@@ -325,18 +382,6 @@ class Frontier:
             self.fail(entry, Skipped(f"closed early: {closing.reason}"))
         self._state.release_all()
         self._buffer.add_pages(Pages(closing=self._recorder.closing(closing)))
-
-    def _redirect(self, entry: QueueEntry, hop: Request) -> Failure | None:
-        """Point the entry at the hop. Returns the reason if that must not be fetched."""
-        if not entry.purpose.stored:
-            entry.redirect(hop.url, None)
-            entry.request = hop
-            return None
-        try:
-            entry.redirect(hop.url, self._serializer.serialize(hop))
-        except (TypeError, ValueError) as error:  # a middleware has put something into meta
-            return Failure(str(error))
-        return self._scope.check_redirect(entry, hop)
 
     def _unpark(self, entry: QueueEntry) -> None:
         entry.domain.parked -= 1

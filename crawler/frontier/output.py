@@ -1,11 +1,12 @@
 """What one run of a callback has given, and has not yet handed to the frontier."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from crawler.errors import CloseSpider, Failure
+from crawler.frontier.duplicates import Identity
 from crawler.frontier.entry import QueueEntry
+from crawler.frontier.repeats import Item, Repeats
 from crawler.frontier.spider_state import StateUser
 from crawler.store.batch import NewRequest, Reject
 
@@ -17,18 +18,20 @@ _MOST_UNFILTERED = 300_000
 class CallbackOutput:
     entry: QueueEntry
     state_user: StateUser
-    repeats: Counter[int] | None = None  # hashes of the items that it gave the last time it ran
+    repeats: Repeats | None = None  # if it has run before
 
-    requests: dict[str, NewRequest] = field(default_factory=dict)  # by key
-    items: list[str] = field(default_factory=list)  # as JSON
+    requests: dict[Identity, NewRequest] = field(default_factory=dict)
+    items: list[Item] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     size: int = 0  # about the bytes of those three
     raw_items: list[Any] = field(default_factory=list)  # before the pipelines
     raw_size: int = 0
     duplicates: int = 0
+    links: set[str] = field(default_factory=set)  # under `max_depth`: every request's key
 
     count: int = 0  # of all the values that it has given
-    items_given: int = 0
+    has_items: bool = False
+    position: int = 0  # of the next item that comes out of the pipelines
     spilled: bool = False  # whether a part of it has gone to the store before its end
     failure: Failure | None = None
     closing: CloseSpider | None = None
@@ -43,7 +46,7 @@ class CallbackOutput:
     def is_large(self) -> bool:
         """Whether it should be spilled to the store before the callback goes on."""
         rows = len(self.requests) + len(self.raw_items) + len(self.items) + len(self.rejects)
-        return rows >= SPILL_ROWS or self.size + self.raw_size > SPILL_BYTES
+        return max(rows, len(self.links)) >= SPILL_ROWS or self.size + self.raw_size > SPILL_BYTES
 
     def unique_key(self, key: str) -> str:
         """A key that no other request has, yet the same if this callback runs again."""

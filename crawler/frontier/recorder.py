@@ -30,6 +30,9 @@ class Recorder:
             self._duplicates.add(output.requests)
             self._buffer.add_requests(output.requests.values())
             output.requests = {}
+        if output.links:
+            self._buffer.add_links(output.entry.id, output.links)
+            output.links = set()
         if output.duplicates:
             self._buffer.batch.counts["tally", "duplicates"] += output.duplicates
             output.duplicates = 0
@@ -43,7 +46,7 @@ class Recorder:
         """Move the output's items and rejects out of it."""
         entry, clean = output.entry, self.clean
         domain = "" if entry.is_start else entry.domain.name
-        items: list[ItemRow] = [(entry.id, domain, item) for item in output.items]
+        items = [ItemRow(entry.id, domain, item, position) for position, item in output.items]
         pages = Pages(items=items, size=output.size)
         for each in output.rejects:
             cause, detail = clean(each.cause, 200), clean(each.detail)
@@ -52,7 +55,14 @@ class Recorder:
         output.items, output.rejects, output.size = [], [], 0
         return pages
 
-    def finished(self, entry: QueueEntry, failure: Failure | None) -> FinishedRequest:
+    def finish(self, entry: QueueEntry, failure: Failure | None, pages: Pages) -> None:
+        """Add a request's end to the pages that commit with it."""
+        pages.finished.append(row := self._finished(entry, failure))
+        pages.size += len(row.detail or "")
+        if entry.doubts:
+            pages.doubts += [(entry.id, doubt) for doubt in entry.doubts]
+
+    def _finished(self, entry: QueueEntry, failure: Failure | None) -> FinishedRequest:
         final_url = entry.url.partition("#")[0] if entry.history else None
         if failure:
             state, cause, detail = self._announce(entry.first_url, failure)

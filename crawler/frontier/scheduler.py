@@ -243,17 +243,19 @@ class Scheduler:
                 domain.heap_item = None
                 self.review(domain, now)
 
-    def _start(self, domain: Domain, now: float) -> Attempt:
+    def _start(self, domain: Domain, now: float) -> Attempt | None:
         breaker = domain.breaker
         if breaker.state is BreakerState.GIVEN_UP:
             return Attempt(heappop(domain.head)[2], domain, now, has_slot=False)
         is_probing = breaker.state is not BreakerState.CLOSED
         if is_probing and (page := breaker.next_probe(now, queue_is_empty=not domain.head)):
-            entry = QueueEntry(*page, purpose=purposes.PROBE)
+            entry = QueueEntry(page.url, page.serialized, purpose=purposes.PROBE)
             entry.domain = domain
             self._count(entry, 1)
-        else:
+        elif domain.head:
             entry = heappop(domain.head)[2]
+        else:
+            return None  # there has turned out to be no page to probe
         domain.limiter.start(now)
         self.open += 1
         return Attempt(entry, domain, now, has_slot=True)

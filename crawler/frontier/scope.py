@@ -8,6 +8,7 @@ from crawler.frontier.entry import QueueEntry
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.settings import Settings
+from crawler.store.batch import TOO_DEEP
 
 logger = logging.getLogger("crawler")
 
@@ -19,6 +20,7 @@ class Scope:
         self._settings, self._allowed = settings, allowed
         self._locate = lru_cache(maxsize=4096)(self._find_domain)
         self._warned: set[str] = set()
+        self.limits_depth = settings.max_depth is not None
 
     def check(self, request: Request, depth: int) -> tuple[str, str | None]:
         """A new request's domain, and the cause if it is to be skipped. Any thread may call it."""
@@ -29,7 +31,7 @@ class Scope:
         if not (on_site or request.dont_filter or depth == 0):
             return domain, OFF_SITE
         if deepest is not None and depth > deepest:
-            return domain, "deeper than max_depth"
+            return domain, TOO_DEEP
         return domain, None
 
     def check_redirect(self, entry: QueueEntry, hop: Request) -> Filtered | None:

@@ -2,18 +2,29 @@
 
     CLOSED --a run of failures--> PROBING --the probe fails too--> OPEN --patience--> GIVEN_UP
 
-The probe asks for a page that has worked before. Any success closes the breaker. While it is not
+The probe asks for a page that has worked before. A success closes the breaker. While it is not
 closed, the site is sent only single probes, further and further apart.
+
+Any response shows that a site is no longer down. But a site that gives wrong pages does respond,
+and its home page may go on working, so there only a page of the same callback counts.
 """
 
 import math
 from enum import Enum, auto
+from typing import NamedTuple
 
 RUN = 5  # different URLs that fail with no success between them
 LONGEST_RUN = 50  # the run doubles, up to this, each time that a probe succeeds
 FIRST_CONTACT = 12.0  # seconds for a host that has never responded
 
-ProbePage = tuple[str, str | None]  # a URL and its serialized request
+# The kinds of success, besides a page of one callback, which goes by that callback's name.
+_ANY_RESPONSE, _ANY_PAGE = "a response", "a page"
+
+
+class ProbePage(NamedTuple):
+    url: str
+    serialized: str | None
+    is_doubted: bool = False  # a redirect has led there, so it may be a gate
 
 
 class BreakerState(Enum):
@@ -29,100 +40,126 @@ class Symptom(Enum):
     ERROR = auto()  # no response, or a server error
     REFUSAL = auto()  # the site asks us to slow down
     FORBIDDEN = auto()
-    REDIRECT = auto()  # to where the last redirect went
+    MISSING = auto()  # a 404, a 410 or a catch-all
+    GATE = auto()
     CAPTCHA = auto()  # only a callback can see it, so a probe page proves nothing
 
 
-class CircuitBreaker:
-    """Times are monotonic seconds, and `sent` is when the request in question was sent."""
+class Fault(NamedTuple):
+    """One failure. Times are monotonic seconds."""
 
+    sent: float
+    ended: float
+    symptom: Symptom
+    cause: str = ""
+    callback: str = ""
+
+
+class CircuitBreaker:
     def __init__(self, patience: float) -> None:
         self.state = BreakerState.CLOSED
         self.has_responded = False
-        self.probe_page: ProbePage | None = None
+        self.probe_pages: dict[str, ProbePage] = {}  # the latest, by kind of success
         self.fallback_page: ProbePage | None = None  # robots.txt, where only POSTs have worked
         self.cause = ""
         self.probe_at = -math.inf
         self._patience = patience
-        self._symptom = Symptom.ERROR
+        self._fault = Fault(0, 0, Symptom.ERROR)  # the latest
         self._failing: set[str] = set()
-        self._run = RUN
-        self._failing_since = self._last_success = self._last_refusal = -math.inf
+        self._run = self._run_of_missing = RUN
+        self._last_success: dict[str, float] = {}  # when it was sent, by kind
+        self._failing_since = self._last_refusal = self._outage_ended = -math.inf
         self._probes = 0
-        self._redirect_target = ""
 
     @property
     def blocked(self) -> bool:
         """Whether the latest failure looks like a block, rather than an outage."""
-        return self._symptom in (Symptom.FORBIDDEN, Symptom.REDIRECT, Symptom.CAPTCHA)
+        return self._fault.symptom in (Symptom.FORBIDDEN, Symptom.GATE, Symptom.CAPTCHA)
 
     @property
     def trouble(self) -> str:
         return "a likely block" if self.blocked else "an outage"
 
     @property
-    def block_page(self) -> str:
-        """The page that a block sends every request to, if it is that kind."""
-        return self._redirect_target if self._symptom is Symptom.REDIRECT else ""
+    def has_pages(self) -> bool:
+        return _ANY_PAGE in self.probe_pages
 
-    @property
-    def has_probe_page(self) -> bool:
-        return self._page_to_probe is not None and self._symptom is not Symptom.CAPTCHA
+    def probe_page(self, fault: Fault) -> ProbePage | None:
+        """The page whose answer would show whether the site is at fault for this failure."""
+        page = self.probe_pages.get(_ANY_PAGE)
+        match fault.symptom:
+            case Symptom.CAPTCHA:
+                return None
+            case Symptom.GATE:
+                return self.probe_pages.get(fault.callback)
+            case Symptom.MISSING:
+                return self.probe_pages.get(fault.callback, page)
+            case Symptom.ERROR:
+                return page or self.fallback_page
+        return page
 
-    def succeeded(self, sent: float, url: str, probe_page: ProbePage | None = None) -> None:
-        """Record a success, unless it is only the page that requests are being redirected to."""
-        if self._redirect_target and url.partition("?")[0] == self._redirect_target:
-            return
-        self.probe_page = probe_page or self.probe_page
-        if sent > self._last_success:
-            self._last_success = sent
-        if sent >= self._failing_since and self.state is not BreakerState.GIVEN_UP:
-            self._close(RUN)
+    def succeeded(
+        self, sent: float, callback: str | None = None, page: ProbePage | None = None
+    ) -> None:
+        """Record a response, or a page of this callback. `page` is how to ask for it again."""
+        kinds = [_ANY_RESPONSE] if callback is None else [_ANY_RESPONSE, _ANY_PAGE, callback]
+        self._record_success(sent, kinds)
+        if page:
+            for kind in kinds[1:]:
+                if not page.is_doubted or self.probe_pages.get(kind, page).is_doubted:
+                    self.probe_pages[kind] = page
+        if self._failing or self.state is not BreakerState.CLOSED:
+            is_proof = sent >= self._failing_since and self._proof(self._fault) in kinds
+            if is_proof and self.state is not BreakerState.GIVEN_UP:
+                self._close(sent, RUN)
+        else:
+            self._run = RUN
 
-    def probe_succeeded(self, sent: float) -> None:
-        self._last_success = max(self._last_success, sent)
+    def forget_doubted(self) -> None:
+        """Stop probing with pages that redirects have led to: one of them may be a gate."""
+        self.probe_pages = {k: page for k, page in self.probe_pages.items() if not page.is_doubted}
+
+    def probe_succeeded(self, sent: float, url: str) -> None:
+        kinds = [kind for kind, page in self.probe_pages.items() if page.url == url]
+        self._record_success(sent, [_ANY_RESPONSE, _ANY_PAGE, *kinds])
+        if self._fault.symptom is Symptom.MISSING:  # a site with many gaps will have more
+            self._run_of_missing = min(2 * self._run_of_missing, LONGEST_RUN)
         if self.state is not BreakerState.GIVEN_UP:
-            self._close(min(self._run * 2, LONGEST_RUN))
+            self._close(sent, min(2 * self._run, LONGEST_RUN))
 
-    def probe_failed(self, now: float, sent: float, cause: str, symptom: Symptom) -> None:
+    def probe_failed(self, fault: Fault) -> None:
         if self.state is BreakerState.PROBING:
             self.state = BreakerState.OPEN
-        self.failed(now, sent, "", cause, symptom)
+        self.failed("", fault._replace(callback=self._fault.callback))
 
-    def failed(self, now: float, sent: float, url: str, cause: str, symptom: Symptom) -> None:
-        if sent < self._last_success or self.state is BreakerState.GIVEN_UP:
+    def failed(self, url: str, fault: Fault) -> None:
+        if fault.sent < self._succeeded_at(fault) or self.state is BreakerState.GIVEN_UP:
             return
-        if symptom is Symptom.REFUSAL:
-            if sent < self._last_refusal:
+        if fault.symptom is Symptom.REFUSAL:
+            if fault.sent < self._last_refusal:
                 return  # a burst of refusals counts once here; the limiter deals with it
-            self._last_refusal = now
+            self._last_refusal = fault.ended
         if not self._failing:
-            self._failing_since = sent
-        self.cause, self._symptom = cause, symptom
+            self._failing_since = fault.sent
+        self.cause, self._fault = fault.cause, fault
         if len(self._failing) < LONGEST_RUN:
             self._failing.add(url)
-        waited = now - self._failing_since
+        waited = fault.ended - self._failing_since
+        run = max(self._run, self._run_of_missing if fault.symptom is Symptom.MISSING else 0)
         if not self.has_responded and waited > min(FIRST_CONTACT, self._patience):
-            self.give_up(cause)
+            self.give_up(fault.cause)
         elif self.state is BreakerState.OPEN and waited > self._patience:
-            self.give_up(
-                f"{'blocked' if self.blocked else 'down'} for longer than `patience`: {cause}"
-            )
-        elif len(self._failing) >= self._run:
-            self.start_probing(now)
+            how = "blocked" if self.blocked else "down"
+            self.give_up(f"{how} for longer than `patience`: {fault.cause}")
+        elif len(self._failing) >= run:
+            self.start_probing(fault.ended, fault)
 
-    def repeats_redirect(self, target: str) -> bool:
-        """Record a redirect. True if it goes where the one before it went, with no page between."""
-        if self.probe_page is None:
-            return False
-        last, self._redirect_target = self._redirect_target, target.partition("?")[0]
-        return last == self._redirect_target
-
-    def start_probing(self, now: float) -> None:
+    def start_probing(self, now: float, fault: Fault) -> None:
+        """Find out whether the site is at fault for this failure, unless that is under way."""
         if self.state is BreakerState.CLOSED:
-            self.state = BreakerState.PROBING if self.has_probe_page else BreakerState.OPEN
-            self._probes = 0
-            self.probe_at = now if self.has_probe_page else now + 0.5
+            self._fault, self._probes, page = fault, 0, self.probe_page(fault)
+            self.state = BreakerState.PROBING if page else BreakerState.OPEN
+            self.probe_at = now if page else now + 0.5
 
     def next_probe(self, now: float, queue_is_empty: bool) -> ProbePage | None:
         """Count a probe, and return the page to ask for. None: send a queued request instead.
@@ -131,28 +168,55 @@ class CircuitBreaker:
         known to work the failures may be the pages' own, so the gaps stay short.
         """
         turn, self._probes = self._probes, self._probes + 1
-        self.probe_at = now + min(0.5 * 1.6 ** min(turn, 10), 15 if self._page_to_probe else 1)
+        longest = 15 if self._can_compare(self._fault) else 1
+        self.probe_at = now + min(0.5 * 1.6 ** min(turn, 10), longest)
+        page = self.probe_page(self._fault)
+        if self.state is BreakerState.PROBING and not page:  # a later failure has no probe page
+            self.state = BreakerState.OPEN
         is_its_turn = self.state is BreakerState.PROBING or turn % 2 == 0 or queue_is_empty
-        return self._page_to_probe if self.has_probe_page and is_its_turn else None
+        return page if is_its_turn else None
+
+    def probe_redirected(self, now: float) -> None:
+        """Let a queued request that serves as a probe follow its redirect at once."""
+        if self.state is BreakerState.OPEN and self._probes:
+            self._probes, self.probe_at = self._probes - 1, now
 
     def give_up(self, cause: str) -> None:
         self.state, self.cause = BreakerState.GIVEN_UP, cause
 
-    def site_at_fault(self, sent: float) -> bool | None:
+    def site_at_fault(self, fault: Fault) -> bool | None:
         """Whether a failure was the whole site's; None until a probe or another page has told."""
-        if (
-            self._page_to_probe is None
-            or self._last_success >= sent
-            or self.state is BreakerState.GIVEN_UP
-        ):
+        if self.state is BreakerState.GIVEN_UP or not self._can_compare(fault):
+            return False
+        # Requests overtake each other, so a page that was on its way meanwhile proves little. That
+        # matters where a failure is not retried.
+        since = fault.sent if fault.symptom is not Symptom.MISSING else fault.ended
+        if fault.sent < self._outage_ended:
+            return True
+        if self._succeeded_at(fault) >= since:
             return False
         return True if self.state is BreakerState.OPEN else None
 
-    @property
-    def _page_to_probe(self) -> ProbePage | None:
-        return self.probe_page or (self.fallback_page if self._symptom is Symptom.ERROR else None)
+    def _can_compare(self, fault: Fault) -> bool:
+        return self.has_pages or self.probe_page(fault) is not None
 
-    def _close(self, run: int) -> None:
-        self.state, self._run, self._redirect_target = BreakerState.CLOSED, run, ""
+    def _proof(self, fault: Fault) -> str:
+        """The kind of success that shows such a failure to be the page's own."""
+        if fault.symptom in (Symptom.MISSING, Symptom.GATE):
+            return fault.callback if fault.callback in self.probe_pages else _ANY_PAGE
+        return _ANY_PAGE if fault.symptom is Symptom.CAPTCHA else _ANY_RESPONSE
+
+    def _succeeded_at(self, fault: Fault) -> float:
+        return self._last_success.get(self._proof(fault), -math.inf)
+
+    def _record_success(self, sent: float, kinds: list[str]) -> None:
+        for kind in kinds:
+            if sent > self._last_success.get(kind, -math.inf):
+                self._last_success[kind] = sent
+
+    def _close(self, sent: float, run: int) -> None:
+        if self.state is BreakerState.OPEN:
+            self._outage_ended = sent
+        self.state, self._run = BreakerState.CLOSED, run
         self._failing_since = self.probe_at = -math.inf
         self._failing.clear()

@@ -1,4 +1,4 @@
-"""Runs the spider's `login()` before the first request, and once for each burst of 401s.
+"""Runs the spider's `login()` before the first request, and once for each burst of 401s or gates.
 
 With several workers one of them runs it, and the others take its headers from the store.
 """
@@ -13,7 +13,8 @@ from collections.abc import Mapping
 from crawler import outcomes, usercode
 from crawler.downloader import NamedHosts
 from crawler.errors import CannotContinue
-from crawler.frontier import Attempt, JobState, Reschedule, purposes
+from crawler.events import AttemptEnded
+from crawler.frontier import Attempt, JobState, QueueEntry, Reschedule, purposes
 from crawler.http import urls
 from crawler.http.request import Request, current_fetch
 from crawler.http.response import Response
@@ -47,25 +48,45 @@ class Login:
         if self._running or not self._number:
             raise Reschedule(until=self._begin())
         number, host = self._number, urls.host(url)
+        if not entry.history:
+            entry.login = number
         withheld = bool(self._headers) and not await self._may_have_headers(attempt, host)
         if not withheld:
             attempt.headers.update(self._headers)
         response = await call_next(attempt)
-        outcome = outcomes.of_response(response)
-        current, resting = number == self._number, self._rests_until > time.monotonic()
-        if outcome is outcomes.SUCCESS and current and resting and await self._is_ours(host):
-            self._rests_until = -math.inf
-        if outcome is not outcomes.UNAUTHORIZED or not await self._is_ours(host):
-            return response
-        if withheld:
-            self._warn(url)
-        elif entry.logins < MOST_LOGINS_FOR_A_REQUEST:
-            entry.logins += 1
-            if number != self._number:
-                raise Reschedule
-            if self._running or not resting:
-                raise Reschedule(until=self._begin())
+        if number == self._number and self._is_resting:
+            attempt.tests_login = await self._is_ours(host)
+        if outcomes.of_response(response) is outcomes.UNAUTHORIZED and await self._is_ours(host):
+            if withheld:
+                self._warn(url)
+            elif retry := self._try_again(entry, number):
+                raise retry
         return response
+
+    async def after_gate(self, attempt: Attempt) -> Reschedule | None:
+        """Another try with a later login than the one that met the gate, if that may help."""
+        entry = attempt.entry
+        if entry.purpose.logs_in and await self._is_ours(urls.host(entry.first_url)):
+            return self._try_again(entry, entry.login)
+        return None
+
+    def end_rest(self, event: AttemptEnded) -> None:
+        """Allow another login once the latest has opened a page."""
+        if event.attempt.tests_login and event.outcome is outcomes.SUCCESS:
+            self._rests_until = -math.inf
+
+    @property
+    def _is_resting(self) -> bool:
+        return self._rests_until > time.monotonic()
+
+    def _try_again(self, entry: QueueEntry, refused: int) -> Reschedule | None:
+        """Another try for a request that was refused with the login of this number."""
+        is_stale = refused != self._number
+        may_log_in = self._running or not self._is_resting
+        if entry.logins >= MOST_LOGINS_FOR_A_REQUEST or not (is_stale or may_log_in):
+            return None
+        entry.logins += 1
+        return Reschedule() if is_stale else Reschedule(until=self._begin())
 
     async def _may_have_headers(self, attempt: Attempt, host: str) -> bool:
         hosts, url, domain = self._hosts, attempt.request.url, attempt.domain.name

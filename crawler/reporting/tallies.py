@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from crawler.errors import Filtered
 from crawler.events import AttemptEnded, BreakerChanged, Events
 from crawler.frontier import Reschedule
-from crawler.limits.breaker import BreakerState, Symptom
+from crawler.limits.breaker import BreakerState
 from crawler.reporting.report import FILES_SAVED
 
 
@@ -22,7 +23,7 @@ class Tallies:
             self._tally("from the cache")
         if attempt.response and attempt.response.file:
             self._tally(FILES_SAVED)
-        if outcome.symptom in (Symptom.REFUSAL, Symptom.CAPTCHA):
+        if outcome.is_refusal and not isinstance(decision, Filtered):
             self._tally("refusals")
         if isinstance(decision, Reschedule) and decision.uses_retry:
             self._tally("retries")

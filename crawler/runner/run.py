@@ -90,7 +90,8 @@ class Run:
         store = self.job.store
         if unflushed := without_flush(self._components.pipelines):
             await self._in_store(store.set_unflushed, self._key, unflushed)
-        worker = Worker(store, token, self.options.shared, self.options.limit)
+        limit, max_depth = self.options.limit, self.options.settings.max_depth
+        worker = Worker(store, token, self.options.shared, limit, max_depth)
         while True:
             try:
                 with fewer_collections():

@@ -15,7 +15,7 @@ from crawler.runner import writing
 from crawler.runner.components import Components, naming_source
 from crawler.runner.options import RunOptions
 from crawler.scraper.start import InvalidUrl
-from crawler.store import metadata, queries
+from crawler.store import metadata, migrations, queries
 from crawler.store.closing import requeue_lost
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class CrawlSetup:
         """Queue the job's lost requests again if this is a retry, and log how the job goes on."""
         options, store = self.options, job.store
         retrying = options.retry or (options.job and store.get(metadata.FINISHED))
+        if not store.get(metadata.FINISHED) or (retrying and store.totals().lost):
+            migrations.upgrade(store)
         if options.limit is not None and store.totals().items >= options.limit:
             retrying = False  # nothing would be fetched, and the losses would pass for skips
         if retrying and (lost := requeue_lost(store, self._may_post_again)):

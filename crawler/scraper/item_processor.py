@@ -53,17 +53,22 @@ class ItemProcessor:
 
 def _collect(results: Iterable[str | Rejected], output: CallbackOutput) -> int:
     """Add results to the output, but none that its last run gave. Returns the largest size."""
+    # A start() that keeps its place in `self.state` goes on from there, at position 0 again.
+    by_position = not (output.entry.is_start and output.state_user.used)
     repeats, largest = output.repeats, 1
     for result in results:
+        position = output.position
+        output.position += 1
         if isinstance(result, Rejected):
             size = len(result.item) + len(result.detail)
             _reject(result, output)
-        elif repeats and repeats[hash(result)]:
-            repeats[hash(result)] -= 1
-            continue
+        elif repeats:
+            new = repeats.take(position, result, by_position)
+            size = sum(len(item) for _, item in new)
+            output.items += new
         else:
             size = len(result)
-            output.items.append(result)
+            output.items.append((position, result))
         output.size += size
         largest = max(largest, size)
     return largest

@@ -4,19 +4,20 @@ It runs in the callback's own thread, as each value is yielded, so that later ch
 change nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from crawler import usercode
 from crawler.errors import Failure
 from crawler.frontier import CallbackOutput, Scope
+from crawler.frontier.duplicates import DuplicateFilter, Identity
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.pipelines import Pipelines
 from crawler.pipelines.items import size_of
 from crawler.spiders.results import is_item
-from crawler.store.batch import NewRequest
-from crawler.store.serializer import RequestSerializer, key_of
+from crawler.store.batch import TOO_DEEP, NewRequest
+from crawler.store.serializer import RequestSerializer
 from crawler.store.states import RequestState
 
 _HIGHEST_PRIORITY = 2**53  # that a float, and so JSON, holds exactly
@@ -26,27 +27,34 @@ class OutputFilter:
     def __init__(
         self,
         scope: Scope,
-        has_seen: Callable[[str], object],
+        duplicates: DuplicateFilter,
         serializer: RequestSerializer,
         pipelines: Pipelines,
     ) -> None:
-        self._scope, self._has_seen = scope, has_seen
+        self._scope, self._duplicates = scope, duplicates
         self._serializer, self._pipelines = serializer, pipelines
 
     def take(self, values: Iterable[Any], output: CallbackOutput) -> bool:
         """Add values. Returns True, with the rest unread, once the output should be spilled."""
-        has_seen, requests = self._has_seen, output.requests
+        identify, uses = self._duplicates.identify, self._duplicates.uses
+        requests, depth, limits_depth = output.requests, output.depth, self._scope.limits_depth
         for value in values:
             if value is None:
                 continue
             output.count += 1
             try:
                 if isinstance(value, Request):
-                    key = output.unique_key(key_of(value)) if value.dont_filter else key_of(value)
-                    if has_seen(key) or key in requests:
+                    key, use = identify(value, depth)
+                    if value.dont_filter:
+                        key = output.unique_key(key)
+                    if limits_depth:
+                        output.links.add(key)
+                    if use not in uses(key) and (key, use) not in requests:
+                        self._take_request((key, use), value, output)
+                    else:
                         output.duplicates += 1
-                        continue
-                    self._take_request(key, value, output)
+                        if not limits_depth:
+                            continue
                 else:
                     self._take_item(value, output)
             except Exception as error:  # one value that cannot be used costs no other
@@ -62,24 +70,26 @@ class OutputFilter:
                 "Give a Request, or an item: a dict, a dataclass or a pydantic model."
             )
         item = self._pipelines.admit(value)
-        output.items_given += 1
+        output.has_items = True
         output.raw_items.append(item)
         output.raw_size += size_of(item)
 
-    def _take_request(self, key: str, request: Request, output: CallbackOutput) -> None:
-        url, depth, parent = request.url, output.depth, output.entry.id
+    def _take_request(self, identity: Identity, request: Request, output: CallbackOutput) -> None:
+        key, url, depth, parent = identity[0], request.url, output.depth, output.entry.id
         domain, cause = self._scope.check(request, depth)
-        if cause:
-            key += " skipped"  # a key of its own, so that it may still be reached another way
-            if key in output.requests:
-                output.duplicates += 1
-            url = url if len(url) <= urls.MAX_URL_LENGTH else url[:300]
-            row = NewRequest(key, url, None, 0, depth, parent, None, RequestState.SKIPPED, cause)
-        else:
+        state = RequestState.SKIPPED if cause else RequestState.QUEUED
+        if cause in (None, TOO_DEEP):  # a shorter way may bring it within reach
             serialized = self._serializer.serialize(request)
             priority = max(-_HIGHEST_PRIORITY, min(request.priority, _HIGHEST_PRIORITY))
-            row = NewRequest(key, url, domain, priority, depth, parent, serialized)
-        output.requests[key] = row
+            row = NewRequest(key, url, domain, priority, depth, parent, serialized, state, cause)
+        else:
+            # A key of its own, so that it may still be reached another way.
+            identity = f"{key} skipped", None
+            if identity in output.requests:
+                output.duplicates += 1
+            url = url if len(url) <= urls.MAX_URL_LENGTH else url[:300]
+            row = NewRequest(identity[0], url, None, 0, depth, parent, None, state, cause)
+        output.requests[identity] = row
         output.size += len(url) + len(row.serialized or "")
 
 

@@ -35,7 +35,7 @@ class Scraper:
     output_filter: OutputFilter
     items: ItemProcessor
     page_budget: MemoryBudget
-    # Called in a parsing thread with each page, before its callback. It may raise Reschedule.
+    # Called in a parsing thread with each page, before its callback. It may raise Redirect.
     check_content: Callable[[Attempt, Response], None]
     _tree_budget: MemoryBudget = field(default_factory=MemoryBudget)
     _uses_xpath: dict[str, bool] = field(default_factory=dict)  # by callback, on its last page
@@ -45,13 +45,21 @@ class Scraper:
 
     async def read(self, attempt: Attempt, response: Response) -> None:
         """Decompress and check a page that no callback is about to get."""
+        await self.examine(attempt, response, _ignore)
 
-        def read() -> None:
+    async def examine(
+        self, attempt: Attempt, response: Response, look: Callable[[Response], T]
+    ) -> T:
+        """Read a page, and return what `look` sees in it."""
+
+        def read() -> T:
             _on_page(self._parse, attempt, response, False)
+            seen = _on_page(look, response)
             if attempt.entry.purpose.stored:  # it has yet to wait for its turn, and a tree is large
                 response.release()
+            return seen
 
-        await self.pool.run(read)
+        return await self.pool.run(read)
 
     async def handle(self, attempt: Attempt, subject: Response | Failure) -> CallbackOutput:
         """Give a response to its callback, or a failure to its errback.
@@ -182,4 +190,4 @@ def _unpack(response: Response) -> int:
 
 
 def _ignore(*_: object, **__: object) -> None:
-    """The callback of a saved file that has none of its own."""
+    """Do nothing, as the callback of a saved file that has none of its own."""

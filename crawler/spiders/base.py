@@ -49,6 +49,8 @@ class Spider:
     stats: Stats
     resumed: bool = False  # known from `start()` on
     _on_state_use: Callable[[], None] = staticmethod(lambda: None)
+    # The callbacks of links that are followed wholesale. Some lead to pages for members only.
+    _link_callbacks: tuple[str, ...] = ()
 
     if TYPE_CHECKING:
         parse: Callable[..., Any]

@@ -47,6 +47,7 @@ class CrawlSpider(Spider):
     """Set `rules`. A link belongs to the first rule that takes it."""
 
     rules: Sequence[Rule] = ()
+    _link_callbacks = ("_rule_page", "_rule_page_async")
 
     def parse_start_url(self, response: Response, **kwargs: Any) -> Any:
         """The callback for the start pages."""

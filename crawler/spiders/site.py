@@ -12,6 +12,7 @@ from crawler.spiders.links import LinkExtractor
 
 class SiteSpider(Spider):
     _links = LinkExtractor()
+    _link_callbacks = ("parse",)
 
     def parse(self, response: Response) -> Iterator[Any]:
         if response.is_html:

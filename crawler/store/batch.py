@@ -9,9 +9,11 @@ from crawler.store.database import Row
 from crawler.store.metadata import Closing
 from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
+from crawler.targets.verdict import Verdict
 
-# The domain and the URL of the row that stands for the spider's start().
-START, START_URL = "", "start()"
+# The domain, the URL and the id of the row that stands for the spider's start().
+START, START_URL, START_ID = "", "start()", 1
+TOO_DEEP = "deeper than max_depth"  # the cause of a skip that a shorter way may undo
 NOT_A_URL = "not a usable URL"  # the cause of a loss that no retry can mend
 
 
@@ -58,16 +60,29 @@ class Reject(NamedTuple):
     item: str
 
 
-class RedirectTarget(NamedTuple):
-    """Where a request's redirects have ended. It asks whether it is the one to parse that page."""
+class Doubt(NamedTuple):
+    """A redirect's target that may yet prove to be a gate."""
 
-    id: int
-    key: str
+    names: tuple[str, ...]  # digests; targets that share one are the same page
+    source: str | None  # a digest of the URL that was redirected, if that was temporary
+
+
+class RedirectTarget(NamedTuple):
+    """Where a request's redirects have ended. It asks for a verdict on that page."""
+
+    id: int  # of the request; 0 if that is not to claim the page
+    key: str  # the request's, had it asked for this URL
     url: str
     serialized: str | None
+    doubt: Doubt | None = None
+    text_key: str | None = None  # the same for each page with this path and this text
 
 
-ItemRow = tuple[int, str, str]  # request, domain, JSON
+class ItemRow(NamedTuple):
+    request: int
+    domain: str
+    data: str  # JSON
+    position: int  # among all that its callback gave
 
 
 @dataclass(slots=True)
@@ -77,6 +92,7 @@ class Pages:
     finished: list[FinishedRequest] = field(default_factory=list)
     items: list[ItemRow] = field(default_factory=list)
     spilled: list[int] = field(default_factory=list)  # requests whose spills now become items
+    doubts: list[tuple[int, Doubt]] = field(default_factory=list)  # by request
     rejects: list[Reject] = field(default_factory=list)
     closing: Closing | None = None
     size: int = 0  # about the bytes of all this
@@ -89,6 +105,7 @@ class Pages:
         self.finished += other.finished
         self.items += other.items
         self.spilled += other.spilled
+        self.doubts += other.doubts
         self.rejects += other.rejects
         self.closing = self.closing or other.closing
         self.size += other.size
@@ -102,6 +119,9 @@ class WriteBatch:
     spills: list[ItemRow] = field(default_factory=list)  # items of callbacks that are still running
     void_spills: list[int] = field(default_factory=list)  # requests that will be fetched again
     redirect_targets: list[RedirectTarget] = field(default_factory=list)
+    gates: list[str] = field(default_factory=list)  # names of targets that have proved to be gates
+    links: list[tuple[int, str]] = field(default_factory=list)  # from a request to a key
+    not_missing: list[int] = field(default_factory=list)  # skipped in what proved to be an outage
     shared: dict[tuple[Shared, str], str | None] = field(default_factory=dict)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     work: dict[str, int] = field(default_factory=dict)  # domain: best priority newly queued
@@ -131,7 +151,7 @@ class CommitResult:
     totals: Totals
     closing: bool
     leased: dict[str, Lease]
-    duplicates: dict[int, bool | None]  # for each redirect target; None: it is too early to say
+    verdicts: dict[RedirectTarget, Verdict | None]  # None: it is too early to say
     shares: dict[str, int]
-    shared: list[Row]  # kind, name, value: what other workers have changed
+    shared: list[Row]  # kind, name, value: what other workers, or the commit itself, have changed
     statuses: list[str]  # of the other workers

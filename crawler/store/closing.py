@@ -6,19 +6,15 @@ from crawler.http.request import is_repeatable
 from crawler.store import metadata, states
 from crawler.store.database import pack
 from crawler.store.serializer import fields_in
-from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
 from crawler.store.store import Store
 
-MANY_TO_ONE_PAGE = 10  # so many start URLs on one page did not get what they asked for
 _RETRIABLE = f"cause IS NOT NULL AND {states.is_in(RequestState.LOST)} AND domain IS NOT NULL"
 
 
 def conclude(store: Store) -> None:
-    """Give a final state to what an early close left open, and to pages that never came."""
+    """Give a final state to what an early close left open."""
     with store.database.transaction():
-        if _lose_wrong_pages(store):
-            _recount(store)
         if closing := store.get(metadata.CLOSING):
             _skip_the_rest(store, f"closed early: {closing.reason}")
 
@@ -37,13 +33,14 @@ def requeue_lost(store: Store, is_idempotent: Callable[[str], bool]) -> int:
             store.delete(metadata.UNFETCHED_CAUSE)
         lost = f"{_RETRIABLE} AND id NOT IN (SELECT id FROM {database.unpack('id BIGINT')} AS kept)"
         kept = pack(list(_unrepeatable(store, is_idempotent)))
-        database.execute(
-            f"DELETE FROM rejects WHERE request IN (SELECT id FROM requests WHERE {lost})", kept
-        )
+        for table in ("rejects", "doubts"):
+            database.execute(
+                f"DELETE FROM {table} WHERE request IN (SELECT id FROM requests WHERE {lost})", kept
+            )
         store.announce(lost, kept)
         if requeued := states.requeue(database, lost, kept):
             store.delete(metadata.FINISHED, metadata.CLOSING, metadata.FAULTS)
-            _recount(store)
+            store.recount()
     return requeued
 
 
@@ -64,34 +61,3 @@ def _skip_the_rest(store: Store, cause: str) -> None:
     left = store.totals().open
     store.count({(RequestState.SKIPPED, cause): left - starts, ("open", ""): -left})
     store.put(metadata.UNFETCHED_CAUSE, cause)
-
-
-def _lose_wrong_pages(store: Store) -> int:
-    lost = states.lose(
-        store.database,
-        "many start URLs redirect to one page",
-        "id IN (SELECT id FROM (SELECT id, COUNT(*) OVER (PARTITION BY landed) AS n FROM requests "
-        "WHERE landed IS NOT NULL AND depth = 0) AS targets WHERE n >= ?)",
-        MANY_TO_ONE_PAGE,
-    )
-    # The first few requests got to a block page before it was known as one.
-    for page, _ in store.all_shared(Shared.BLOCK_PAGE):
-        with_query = f"{page}?"
-        lost += states.lose(
-            store.database,
-            "redirected to a block page",
-            "(landed = ? OR SUBSTR(landed, 1, ?) = ?)",
-            page,
-            len(with_query),
-            with_query,
-        )
-    return lost
-
-
-def _recount(store: Store) -> None:
-    store.database.execute("DELETE FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost')")
-    store.database.execute(
-        f"INSERT INTO counts SELECT CASE WHEN {states.is_in(*states.FINAL)} THEN state "
-        "ELSE 'open' END, COALESCE(cause, ''), COUNT(*) FROM requests "
-        f"WHERE NOT {states.is_in(RequestState.ALIAS, RequestState.STARTED)} GROUP BY 1, 2"
-    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from crawler.store import metadata
 from crawler.store.batch import ItemRow, Pages
+from crawler.store.database import pack
 from crawler.store.store import Store
 
 _MOST_FIELDS = 200  # item fields whose use is counted
@@ -20,13 +21,8 @@ class ItemLogWriter:
 
     def publish(self, pages: Pages, counts: Counter[tuple[str, str]]) -> bool:
         """Log the pages' items, spilled ones too. Returns whether the job is closing."""
-        self._store.reject(pages.rejects)
-        for request in pages.spilled:
-            for rows in self._store.batches("spills", "data", "domain", "request = ?", request):
-                self._log([(request, domain, data) for _, data, domain in rows], counts)
-                self._database.execute(
-                    "DELETE FROM spills WHERE request = ? AND id <= ?", request, rows[-1][0]
-                )
+        if pages.spilled:
+            self._log_spills(pages.spilled, counts)
         if pages.items:
             self._log(pages.items, counts)
         closing = pages.closing
@@ -36,19 +32,33 @@ class ItemLogWriter:
             self._store.put(metadata.CLOSING, closing)
         return self._store.get(metadata.CLOSING) is not None
 
+    def wanted(self) -> int | None:
+        """How many more items the limit allows, if there is one."""
+        return None if self._limit is None else self._limit - self._logged()
+
     def _logged(self) -> int:
         return int(self._database.select("COALESCE(MAX(id), 0)", "FROM items")[0][0])
+
+    def _log_spills(self, requests: list[int], counts: Counter[tuple[str, str]]) -> None:
+        which = f"request IN (SELECT id FROM {self._database.unpack('id BIGINT')} AS new)"
+        others, ids = "request; domain; position", pack([(id,) for id in requests])
+        for rows in self._store.batches("spills", "data", others, which, ids):
+            items = [ItemRow(request, domain, data, n) for _, data, request, domain, n in rows]
+            self._log(items, counts)
+            self._database.execute(
+                f"DELETE FROM spills WHERE {which} AND id <= ?", ids, rows[-1][0]
+            )
 
     def _log(self, items: list[ItemRow], counts: Counter[tuple[str, str]]) -> None:
         last = self._logged()
         if self._limit is not None:
             items = items[: max(0, self._limit - last)]
-        rows = [(n, request, data) for n, (request, _, data) in enumerate(items, last + 1)]
-        columns = f"id BIGINT, request BIGINT, data {self._database.types['json']}"
+        rows = [(n, request, data, at) for n, (request, _, data, at) in enumerate(items, last + 1)]
+        columns = f"id BIGINT, request BIGINT, data {self._database.types['json']}, position BIGINT"
         self._store.insert("items", columns, rows)
         counts["items", ""] += len(items)
-        counts.update([("domain", domain) for _, domain, _ in items])
-        self._count_fields(json.loads(f"[{','.join([item[2] for item in items])}]"), counts)
+        counts.update([("domain", item.domain) for item in items])
+        self._count_fields(json.loads(f"[{','.join([item.data for item in items])}]"), counts)
 
     def _count_fields(self, items: list[dict[str, Any]], counts: Counter[tuple[str, str]]) -> None:
         present = Counter(chain.from_iterable(items))

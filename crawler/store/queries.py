@@ -2,14 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from crawler.http import urls
 from crawler.store import metadata
+from crawler.store.batch import START_ID
 from crawler.store.database import pack
-from crawler.store.serializer import key_prefix
-from crawler.store.states import IS_QUEUED, RequestState, is_in
+from crawler.store.keys import key_prefix
+from crawler.store.states import ALIASES, FINAL, IS_QUEUED, RequestState, is_in
 from crawler.store.store import Store
 
 _COLUMNS = (
@@ -61,12 +62,11 @@ def counts(store: Store) -> defaultdict[str, dict[str, int]]:
     return found
 
 
-def lacks_any(store: Store, keys: Sequence[str]) -> bool:
-    """Whether any of these keys is not yet in the job."""
-    given = store.database.unpack("key TEXT")
-    missing = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.key = new.key)"
-    rest = f"FROM {given} AS new WHERE {missing} LIMIT 1"
-    return bool(store.database.select("1", rest, pack([(key,) for key in keys])))
+def is_lone_start(store: Store, request: int) -> bool | None:
+    """Whether start() has given no other request than this one. None while it still may."""
+    has_ended = has_started(store)
+    others = "FROM requests WHERE parent = ? AND id <> ? LIMIT 1"
+    return False if store.database.select("1", others, START_ID, request) else has_ended or None
 
 
 def has_started(store: Store) -> bool:
@@ -113,14 +113,18 @@ def records_of(store: Store, url: str) -> list[RequestRecord]:
     """Every request for this URL, whatever its method or session, or that was redirected to it."""
     key = key_prefix(urls.canonical(url))
     records = _records(store, "key >= ? AND key < ? ORDER BY id LIMIT 50", key, key + "!")
-    return [
-        record(store, each.parent or 0) if each.state is RequestState.ALIAS else each
-        for each in records
-    ]
+    return [record(store, each.parent or 0) if each.state in ALIASES else each for each in records]
 
 
 def record(store: Store, request: int) -> RequestRecord:
     return _records(store, "id = ?", request)[0]
+
+
+def retries_of(store: Store, requests: Collection[int]) -> dict[int, int]:
+    """How often each of these requests was tried again. Those still open are left out."""
+    which = f"id IN (SELECT id FROM {store.database.unpack('id BIGINT')} AS new)"
+    records = _records(store, which, pack([(id,) for id in requests]))
+    return {each.id: each.retries for each in records if each.state in FINAL}
 
 
 def item_count(store: Store, request: int) -> int:

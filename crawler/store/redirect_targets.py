@@ -1,44 +1,83 @@
-"""Of the requests that are redirected to one page, only the first parses it.
+"""What the job knows of the pages that redirects lead to.
 
-An alias row holds that request's claim to the page.
+Of the requests that reach one page for one callback, only the first parses it. An alias row holds
+that request's claim to the page.
 """
 
-import json
-from typing import Any
-
+from crawler.store import admission, states
+from crawler.store.admission import Holder
 from crawler.store.batch import RedirectTarget
+from crawler.store.database import pack
 from crawler.store.serializer import fields_in
 from crawler.store.states import FINAL, RequestState
 from crawler.store.store import Store
+from crawler.targets.verdict import GATE_SOURCES, Verdict, verdict
 
 
-def is_duplicate(store: Store, target: RedirectTarget) -> bool | None:
-    """Whether another request has the page. If none has, it is claimed for this one.
+def judge(store: Store, target: RedirectTarget) -> Verdict | None:
+    """The verdict on a target. If the request is to have the page, it is claimed for it.
 
-    None while the request that got there first may yet reject the page as a captcha.
+    None while a request that got there first may yet reject the page as a captcha.
     """
-    select = store.database.select
-    if rows := select("id; url; recipe; state; parent", "FROM requests WHERE key = ?", target.key):
-        [(known, url, serialized, state, claimant)] = rows
-        if state == RequestState.SKIPPED or _use(serialized) != _use(target.serialized):
-            return False
-        if state != RequestState.ALIAS:
-            return bool(known != target.id)
-        if claimant == target.id:
-            return False
-        [(state, retry_state)] = select("state; trail", "FROM requests WHERE id = ?", claimant)
-        if json.loads(retry_state or "{}").get("url") == url:  # that request is still there
-            return True if state in FINAL else None
+    callback = fields_in(target.serialized)["callback"]
+    holders = admission.holders(store, target.key)
+    asked_for_by = {each.callback for each in holders if _is_own_right(store, each, target)}
+    if doubt := target.doubt:
+        if doubt.source and not asked_for_by:
+            arrivals = [(name, doubt.source) for name in doubt.names]
+            store.insert("arrivals", "target TEXT, source TEXT", arrivals, "ON CONFLICT DO NOTHING")
+        found = verdict(callback, asked_for_by, *_evidence(store, doubt.names))
+    else:
+        found = Verdict.DUPLICATE if callback in asked_for_by else Verdict.PAGE
+    if found is not Verdict.PAGE or not target.id:
+        return found
+    claims = {target.key: holders}
+    if target.text_key:
+        claims[target.text_key] = admission.holders(store, target.text_key)
+    return _claim(store, target, claims)
+
+
+def _is_own_right(store: Store, holder: Holder, target: RedirectTarget) -> bool:
+    """Whether another request has asked for this very page, and has not been sent elsewhere."""
+    if holder.state == RequestState.ALIAS:
+        return holder.parent != target.id and admission.owner_state(store, holder) in FINAL
+    is_fetched = holder.state not in (RequestState.SKIPPED, RequestState.DOUBTFUL_ALIAS)
+    is_elsewhere = holder.final_url not in (None, holder.url.partition("#")[0])
+    return is_fetched and not is_elsewhere and holder.id != target.id
+
+
+def _evidence(store: Store, names: tuple[str, ...]) -> tuple[int, bool]:
+    """How many URLs have reached the page by temporary redirects, and whether it is a gate."""
+    named = f"target IN (SELECT name FROM {store.database.unpack('name TEXT')} AS new)"
+    packed = pack([(name,) for name in names])
+    [(sources, gates)] = store.database.select(
+        f"(SELECT COUNT(*) FROM (SELECT DISTINCT source FROM arrivals WHERE {named} "
+        f"LIMIT {GATE_SOURCES}) AS few); (SELECT COUNT(*) FROM gates WHERE {named})",
+        "",
+        packed,
+        packed,
+    )
+    return sources, bool(gates)
+
+
+def _claim(store: Store, target: RedirectTarget, claims: dict[str, list[Holder]]) -> Verdict | None:
+    """Claim each of these keys, given their holders, unless another request has one of them."""
+    callback, rows = fields_in(target.serialized)["callback"], []
+    state = RequestState.DOUBTFUL_ALIAS if target.doubt else RequestState.ALIAS
+    for key, holders in claims.items():
+        if any(each.id == target.id and each.callback == callback for each in holders):
+            continue  # its redirects have led back to its own URL
+        alias = next((a for a in holders if a.is_alias and a.callback == callback), None)
+        if alias and alias.parent != target.id and (owner := admission.owner_state(store, alias)):
+            if not target.doubt:
+                states.confirm_alias(store.database, alias.id)
+            return Verdict.DUPLICATE if owner in (*FINAL, RequestState.HELD) else None
+        place = alias.key if alias else admission.free_key(key, holders)
+        rows.append((target.id, place, target.url, target.serialized, state))
     store.insert(
         "requests",
         "parent BIGINT, key TEXT, url TEXT, recipe TEXT, state TEXT",
-        [(*target, RequestState.ALIAS)],
+        rows,
         "ON CONFLICT (key) DO UPDATE SET parent = excluded.parent, url = excluded.url",
     )
-    return False
-
-
-def _use(serialized: str | None) -> tuple[Any, Any]:
-    """What is done with the page."""
-    fields = fields_in(serialized)
-    return fields["callback"], fields["cb_kwargs"]
+    return Verdict.PAGE

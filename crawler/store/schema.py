@@ -3,8 +3,8 @@
 from crawler.errors import UsageError
 from crawler.store.database import Database
 
-# 2: a serialized request may name its class, and the metadata has "limit" and "unflushed". A job in
-# format 1 is a valid one in format 2.
+# 2 adds the tables below, more to a request's key, its class and its retry state, and the metadata
+# "limit", "unflushed" and "mended".
 FORMAT = 2
 
 _TABLES = """
@@ -32,14 +32,12 @@ CREATE TABLE requests (
 CREATE INDEX queue ON requests (domain, priority DESC, id) WHERE state = 'queued';
 CREATE INDEX leases ON requests (worker) WHERE worker IS NOT NULL;
 CREATE INDEX causes ON requests (cause, id) WHERE cause IS NOT NULL;
--- Not on the URL itself, which may be longer than PostgreSQL can index.
-CREATE INDEX landings ON requests (id) WHERE landed IS NOT NULL AND depth = 0;
 
 -- The item log, numbered from 1 without gaps. Outputs follow it.
 CREATE TABLE items (id BIGINT PRIMARY KEY, request BIGINT NOT NULL, data {json} NOT NULL);
 CREATE INDEX items_by_request ON items (request);
 
--- Items of callbacks that are still running.
+-- Items of callbacks that are still running, and of held pages.
 CREATE TABLE spills (id {id}, request BIGINT NOT NULL, domain TEXT NOT NULL, data TEXT NOT NULL);
 CREATE INDEX spills_by_request ON spills (request, id);
 
@@ -66,27 +64,57 @@ CREATE TABLE shares (
 ) {churning}
 """
 
+_FORMAT_2 = """
+-- An item's place among all that its callback gave, from 0.
+ALTER TABLE items ADD COLUMN position BIGINT;
+ALTER TABLE spills ADD COLUMN position BIGINT;
+
+-- See redirect_targets.py. A target goes by two digests: of its URL, and of its path and its text.
+CREATE TABLE arrivals (target TEXT, source TEXT, PRIMARY KEY (target, source));
+CREATE TABLE gates (target TEXT PRIMARY KEY);
+
+-- See holds.py.
+CREATE TABLE doubts (request BIGINT, target TEXT, PRIMARY KEY (request, target));
+CREATE INDEX doubts_by_target ON doubts (target);
+CREATE TABLE holds (
+    request BIGINT PRIMARY KEY, until DOUBLE PRECISION NOT NULL, state TEXT NOT NULL
+) {churning};
+CREATE INDEX holds_by_time ON holds (until, request);
+
+-- See depths.py. It is filled only under `max_depth`.
+CREATE TABLE links (source BIGINT, target BIGINT, PRIMARY KEY (source, target));
+
+UPDATE facts SET value = '2' WHERE name = 'format'
+"""
+
 
 def create(database: Database) -> None:
-    for statement in _TABLES.format_map(database.types).split(";\n"):
-        database.execute(statement)
-    database.execute("INSERT INTO facts VALUES ('format', ?)", str(FORMAT))
+    _run(database, _TABLES)
+    database.execute("INSERT INTO facts VALUES ('format', '1')")
     database.execute(
         "INSERT INTO requests (key, url, domain, state) VALUES ('start', 'start()', '', 'queued')"
     )
     database.execute("INSERT INTO counts VALUES ('open', '', 1)")
+    add_format_2(database)
 
 
-def upgrade(database: Database) -> None:
-    """Bring a job to this format before crawling in it. Needs a transaction."""
-    database.execute("UPDATE facts SET value = ? WHERE name = 'format'", str(FORMAT))
+def add_format_2(database: Database) -> None:
+    _run(database, _FORMAT_2)
+
+
+def version(database: Database) -> int:
+    return int(database.select("value", "FROM facts WHERE name = 'format'")[0][0])
 
 
 def check(database: Database) -> None:
     """Refuse a job that a later release has written."""
-    [(found,)] = database.select("value", "FROM facts WHERE name = 'format'")
-    if int(found) > FORMAT:
+    if (found := version(database)) > FORMAT:
         raise UsageError(
             f"This job is stored in format {found}, and this crawler reads up to {FORMAT}. "
             "Upgrade crawler to open it."
         )
+
+
+def _run(database: Database, script: str) -> None:
+    for statement in script.format_map(database.types).split(";\n"):
+        database.execute(statement)

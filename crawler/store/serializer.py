@@ -1,46 +1,21 @@
-"""A request as it is stored: its duplicate key, and all but its URL and priority as JSON."""
+"""A request as it is stored: all but its URL and priority, as JSON."""
 
-import hashlib
 import json
 from typing import Any
 
 from crawler.errors import Failure
-from crawler.http import headers, urls
+from crawler.http import headers
 from crawler.http.forms import FormRequest, JsonRequest
 from crawler.http.request import Callback, Render, Request, check_meta, options_of
 from crawler.store import values
 
-_LONGEST_KEY = 300
 _CLASS = "$class"
 _OUR_CLASSES: dict[str, type[Request]] = {"FormRequest": FormRequest, "JsonRequest": JsonRequest}
 
 
-def key_of(request: Request) -> str:
-    """The key by which duplicates are known.
-
-    It is mostly the canonical URL itself, so that neighbouring URLs share pages of the index.
-    """
-    key = request.url
-    if "#" in key or "?" in key or "%" in key:
-        key = urls.canonical(key)
-    plain = request.method == "GET" and not (
-        request.body or request.session or request.render or request.save_to
-    )
-    if plain and len(key) <= _LONGEST_KEY:
-        return key
-    rest = (key, request.method, request.session, bool(request.render), request.save_to)
-    digest = hashlib.blake2b(json.dumps(rest).encode() + request.body, digest_size=16)
-    return f"{key_prefix(key)} {digest.hexdigest()}"
-
-
-def key_prefix(canonical_url: str) -> str:
-    """The start of every key of this URL. Whatever follows it begins with a space."""
-    return canonical_url[:_LONGEST_KEY]
-
-
 def fields_in(serialized: str | None) -> dict[str, Any]:
     """A request's fields in their stored form, with the defaults that tell what kind it is."""
-    usual = {"method": "GET", "idempotent": False, "callback": "parse", "cb_kwargs": None}
+    usual = {"method": "GET", "idempotent": False, "callback": "parse", "headers": []}
     return usual | json.loads(serialized) if serialized else usual
 
 

@@ -13,5 +13,4 @@ class Shared(StrEnum):
     SPIDER_STATE = "state"
     NAMED_HOST = "host"  # by host: a start request or a login went there
     PLAIN_HTTP = "plain"  # by domain: one of those used plain http
-    BLOCK_PAGE = "block"  # by URL: a block redirected requests there
     JOB = "job"  # "touched": when a worker last committed

@@ -69,9 +69,10 @@ def merge_shared(store: Store, token: int, batch: WriteBatch, tick: int) -> tupl
 
 
 def _merged(kind: str, ours: str, theirs: str) -> str:
-    """Keep the higher priority of work, and the later of each time in a domain's state."""
+    """Keep the higher priority of work, and the later of each time and every probe page."""
     if kind == Shared.WORK:
         return max(ours, theirs, key=int)
     own, other = json.loads(ours), json.loads(theirs)
     times = (name for name, value in other.items() if isinstance(value, int | float))
-    return json.dumps(own | {name: max(own[name], other[name]) for name in times})
+    own["probe_pages"] = other.get("probe_pages", {}) | own.get("probe_pages", {})
+    return json.dumps(own | {name: max(own.get(name, 0), other[name]) for name in times})

@@ -2,11 +2,12 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from crawler.store import metadata, schema, states
-from crawler.store.batch import Reject, Totals
+from crawler.store.batch import ItemRow, Reject, Totals
 from crawler.store.database import Database, Row, how_many_fit, pack
 from crawler.store.shared_state import Shared
 from crawler.store.states import UNKNOWN_OUTCOME, RequestState
@@ -86,10 +87,32 @@ class Store:
 
     def announce(self, condition: str, *parameters: Any) -> None:
         """Tell the workers of requests that are about to be queued again."""
-        work = self.database.select(
+        work = self.best_priorities(condition, *parameters)
+        self.share({(Shared.WORK, domain): str(best) for domain, best in work.items()})
+
+    # Requests
+
+    def best_priorities(self, condition: str, *parameters: Any) -> dict[str, int]:
+        """Each domain's highest priority among some requests."""
+        rows = self.database.select(
             "domain; MAX(priority)", f"FROM requests WHERE {condition} GROUP BY domain", *parameters
         )
-        self.share({(Shared.WORK, domain): str(best) for domain, best in work})
+        return {domain: best for domain, best in rows}  # noqa: C416
+
+    def undo_skips(self, requests: Sequence[int], counts: Counter[tuple[str, str]]) -> list[int]:
+        """Queue again those of these requests that were skipped, and return them."""
+        rows = self.database.select(
+            "id; cause",
+            f"FROM requests WHERE {states.is_in(RequestState.SKIPPED)} "
+            f"AND id IN (SELECT id FROM {self.database.unpack('id BIGINT')} AS new)",
+            pack([(id,) for id in requests]),
+        )
+        ids = [id for id, _ in rows]
+        self.delete_of(ids, "doubts")
+        states.queue_again(self.database, [(id, '{"rerun": true, "refusals": 1}') for id in ids])
+        counts.subtract((RequestState.SKIPPED, cause) for _, cause in rows)
+        counts["open", ""] += len(rows)
+        return ids
 
     # Counts
 
@@ -99,6 +122,16 @@ class Store:
             "kind TEXT, name TEXT, n BIGINT",
             [(*key, n) for key, n in counts.items() if n],
             "ON CONFLICT (kind, name) DO UPDATE SET n = counts.n + excluded.n",
+        )
+
+    def recount(self) -> None:
+        """Count the requests of each state and cause anew."""
+        run, is_in = self.database.execute, states.is_in
+        run("DELETE FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost')")
+        run(
+            f"INSERT INTO counts SELECT CASE WHEN {is_in(*states.FINAL)} THEN state "
+            "ELSE 'open' END, COALESCE(cause, ''), COUNT(*) FROM requests "
+            f"WHERE NOT {is_in(*states.ALIASES, RequestState.STARTED)} GROUP BY 1, 2"
         )
 
     def totals(self) -> Totals:
@@ -114,10 +147,16 @@ class Store:
         """The log's next items, as many as one read takes."""
         return [data for _, data in self._read(position, "items", "data", "", "TRUE")]
 
-    def item_hashes(self, request: int) -> list[int]:
-        """The hashes of the items that a page gave the last time that it ran."""
-        batches = self.batches("items", "data", "", "request = ?", request)
-        return [hash(data) for rows in batches for _, data in rows]
+    def earlier_items(self, request: int) -> list[tuple[int, int]]:
+        """The position and the hash of each item that a page has given."""
+        batches = self.batches("items", "data", "position", "request = ?", request)
+        rows = enumerate(row for rows in batches for row in rows)
+        return [
+            (n if position is None else position, hash(data)) for n, (_, data, position) in rows
+        ]
+
+    def spill(self, items: Sequence[ItemRow]) -> None:
+        self.insert("spills", "request BIGINT, domain TEXT, data TEXT, position BIGINT", items)
 
     def reject(self, rejects: Sequence[Reject]) -> None:
         columns = "request BIGINT, state TEXT, cause TEXT, detail TEXT, item TEXT"
@@ -165,6 +204,14 @@ class Store:
             f"SELECT * FROM {self.database.unpack(columns)} AS new WHERE TRUE {tail}",
             pack(rows),
         )
+
+    def delete_of(self, requests: Iterable[int], *tables: str) -> None:
+        """Delete these requests' rows in each of the tables."""
+        ids, packed = self.database.unpack("id BIGINT"), pack([(id,) for id in requests])
+        for table in tables:
+            self.database.execute(
+                f"DELETE FROM {table} WHERE request IN (SELECT id FROM {ids} AS new)", packed
+            )
 
     def batches(
         self, table: str, payload: str, others: str, condition: str, *parameters: Any

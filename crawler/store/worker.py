@@ -2,44 +2,50 @@
 
 import contextlib
 import json
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from crawler.errors import CannotContinue
-from crawler.store import schema, states
-from crawler.store.batch import CommitResult, Lease, NewRequest, WriteBatch
+from crawler.store import admission, depths, holds, redirect_targets, states
+from crawler.store.batch import CommitResult, Lease, Pages, RedirectTarget, WriteBatch
 from crawler.store.database import LeaseLost, Row, how_many_fit, pack
 from crawler.store.item_log import ItemLogWriter
-from crawler.store.redirect_targets import is_duplicate
 from crawler.store.shared_state import Shared
 from crawler.store.sharing import merge_shared, negotiate
-from crawler.store.states import IS_QUEUED
+from crawler.store.states import IS_QUEUED, RequestState
 from crawler.store.store import Store
+from crawler.targets.verdict import Verdict
 
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
 LEASE_BYTES = 8_000_000  # of the requests that one commit leases, divided among their domains
 
 
 class Worker:
-    def __init__(self, store: Store, token: int, shared: bool, limit: int | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        token: int,
+        shared: bool,
+        limit: int | None = None,
+        max_depth: int | None = None,
+    ) -> None:
         self.store, self.token, self.lease = store, token, LEASE
         self.shared = shared  # whether the job may have other workers
         self.stats: Counter[str] = Counter()  # the spider's, as far as they have been sent
         self._database = store.database
         self._log = ItemLogWriter(store, limit)
-        self._tick = 0
+        self._max_depth, self._tick = max_depth, 0
 
     def join(self) -> dict[str, int]:
         """Register with the job. Returns the domains that have work, and their best priorities."""
         self._tick = self.store.tick()  # what is queued from here on is announced
-        rows = self._database.select(
-            "domain; MAX(priority)", f"FROM requests WHERE {IS_QUEUED} GROUP BY domain"
-        )
+        work = self.store.best_priorities(IS_QUEUED)
         with self._database.transaction():  # last, as a long queue may take a lease's time to read
-            schema.upgrade(self._database)
+            if not self.store.live_workers(self.lease):
+                holds.extend(self.store)
             self._database.execute("INSERT INTO workers VALUES (?, {now}, NULL)", self.token)
-        return {domain: best for domain, best in rows}  # noqa: C416
+        return work
 
     def leave(self) -> None:
         with self._database.transaction():
@@ -53,9 +59,11 @@ class Worker:
     def commit(self, batch: WriteBatch) -> CommitResult:
         with self._database.transaction():
             statuses = self._check_in(batch.status)
-            self._add(batch.added, batch.counts)
+            admission.add(self.store, batch.added, batch.counts)
             self._update(batch)
-            closing = self._log.publish(batch.pages, batch.counts)
+            verdicts = {t: redirect_targets.judge(self.store, t) for t in batch.redirect_targets}
+            work = self._queue_again(batch, verdicts)
+            closing = self._publish(batch)
             self.store.count(batch.counts)
             shared: list[Row] = []
             if self.shared:
@@ -65,9 +73,9 @@ class Worker:
                 totals=self.store.totals(),
                 closing=closing,
                 leased={} if closing else self._lease(batch.wants),
-                duplicates={t.id: is_duplicate(self.store, t) for t in batch.redirect_targets},
+                verdicts=verdicts,
                 shares=negotiate(self.store, self.token, batch.share_requests),
-                shared=shared,
+                shared=[*shared, *work],
                 statuses=statuses,
             )
 
@@ -98,32 +106,53 @@ class Worker:
                 self.store.dismiss(worker)
         return [status for _, silence, status in others if status and silence <= self.lease]
 
-    def _add(self, requests: Sequence[NewRequest], counts: Counter[tuple[str, str]]) -> None:
-        groups: dict[tuple[str, str], list[NewRequest]] = defaultdict(list)
-        for row in requests:
-            groups[(row.state, row.cause) if row.cause else ("open", "")].append(row)
-        for group, rows in groups.items():
-            added = self.store.insert(
-                "requests",
-                "key TEXT, url TEXT, domain TEXT, priority BIGINT, depth INTEGER, parent BIGINT, "
-                "recipe TEXT, state TEXT, cause TEXT, detail TEXT",
-                rows,
-                "ON CONFLICT (key) DO NOTHING",
-            )
-            counts[group] += added
-            counts["tally", "duplicates"] += len(rows) - added
-
     def _update(self, batch: WriteBatch) -> None:
-        for request in batch.void_spills:
-            self._database.execute("DELETE FROM spills WHERE request = ?", request)
-            self._database.execute("DELETE FROM rejects WHERE request = ?", request)
-        self.store.insert("spills", "request BIGINT, domain TEXT, data TEXT", batch.spills)
+        if batch.void_spills:
+            self.store.delete_of(batch.void_spills, "spills", "rejects")
+        self.store.spill(batch.spills)
+        self.store.reject(batch.pages.rejects)
         if batch.updated:
             states.update(self._database, batch.updated.values())
+        if batch.pages.doubts:
+            holds.hold(self.store, batch.pages)
         if finished := batch.pages.finished:
             states.finish(self._database, finished)
-            batch.counts.update((row.state, row.cause or "") for row in finished)
-            batch.counts["open", ""] -= len(finished)
+            ended = [row for row in finished if row.state is not RequestState.HELD]
+            batch.counts.update((row.state, row.cause or "") for row in ended)
+            batch.counts["open", ""] -= len(ended)
+
+    def _queue_again(
+        self, batch: WriteBatch, verdicts: Mapping[RedirectTarget, Verdict | None]
+    ) -> list[Row]:
+        """Queue the requests that this batch shows to have ended wrongly, and announce them."""
+        store, counts, requests = self.store, batch.counts, []
+        gated = [t.doubt for t, verdict in verdicts.items() if verdict is Verdict.GATE and t.doubt]
+        if gates := {*batch.gates, *(name for doubt in gated for name in doubt.names)}:
+            requests += holds.declare_gates(store, gates, counts)
+        if doubted := {request for request, _ in batch.pages.doubts}:
+            requests += holds.take_back_from_gates(store, doubted, counts)
+        if batch.links and self._max_depth is not None:
+            requests += depths.add_links(store, batch.links, self._max_depth, counts)
+        if batch.not_missing:
+            requests += store.undo_skips(batch.not_missing, counts)
+        if not requests:
+            return []
+        which = f"id IN (SELECT id FROM {self._database.unpack('id BIGINT')} AS new)"
+        for domain, best in store.best_priorities(which, pack([(id,) for id in requests])).items():
+            batch.work[domain] = max(best, batch.work.get(domain, best))
+        return [(Shared.WORK, domain, str(best)) for domain, best in batch.work.items()]
+
+    def _publish(self, batch: WriteBatch) -> bool:
+        """Log the items of the finished pages, and then of the held ones that are due.
+
+        Returns whether the job is closing.
+        """
+        closing = self._log.publish(batch.pages, batch.counts)
+        while released := holds.release(self.store, batch.counts, closing, self._log.wanted):
+            closing = self._log.publish(Pages(spilled=released), batch.counts)
+            if not closing:
+                break  # the next commit goes on
+        return closing
 
     def _lease(self, wants: Mapping[str, int]) -> dict[str, Lease]:
         if not wants:

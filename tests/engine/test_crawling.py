@@ -175,11 +175,13 @@ def test_every_request_ends_in_exactly_one_named_state(serve, crawl, project, se
     job = jobs_of(project.root, "walker", None).find(JobOptions(id="x"))
     with job.held:
         rows = job.store.database.select(
-            "url; state; cause", "FROM requests WHERE state NOT IN ('alias', 'started')"
+            "url; state; cause",
+            "FROM requests WHERE state NOT IN ('alias', 'doubtful alias', 'started')",
         )
-        aliases = job.store.database.select("url", "FROM requests WHERE state = 'alias'")
+        aliases = job.store.database.select("url", "FROM requests WHERE state LIKE '%alias'")
     report, states = crawled.report, Counter(state for _, state, _ in rows)
-    assert sorted(row[0] for row in rows + aliases) == sorted({*offered, *(a[0] for a in aliases)})
+    assert sorted(row[0] for row in rows) == sorted({row[0] for row in rows})
+    assert {row[0] for row in rows} <= set(offered) <= {row[0] for row in rows + aliases}
     assert states == Counter(done=report.done, skipped=report.skipped, lost=report.lost)
     assert all((state == "done") == (cause is None) for _, state, cause in rows)
     assert len(rows) + report.tallies["duplicates"] == len(offered)

@@ -108,14 +108,6 @@ def test_only_a_start_url_may_be_redirected_off_site(serve, crawl, caplog):
     assert crawled.causes("skipped") == {"off-site (not in allowed_domains)": 1}
 
 
-def test_many_start_urls_on_one_page_are_losses_that_can_be_retried(serve, crawl):
-    site = serve({"/login": "sign in", ...: moved("/login")})
-    urls = [site / n for n in range(12)]
-    assert crawl(*urls, job="x").causes() == {"many start URLs redirect to one page": 12}
-    site.pages[...] = "<p>ok"
-    assert crawl(*urls, job="x").values() == ["ok"] * 12
-
-
 def test_redirects_can_be_left_to_the_spider(serve, crawl):
     site = serve({"/": moved("/to")})
 

@@ -77,8 +77,9 @@ def test_a_url_that_is_always_refused_ends(serve, crawl):
         (Hangup(), "an outage"),
         (status(403), "a likely block"),
         (moved("/login"), "a likely block"),
+        (status(404), "an outage"),
     ],
-    ids=["500", "503", "hangup", "403", "login"],
+    ids=["500", "503", "hangup", "403", "login", "404"],
 )
 def test_trouble_is_waited_out_gently(serve, crawl, trouble, named):
     began = []
@@ -89,9 +90,7 @@ def test_trouble_is_waited_out_gently(serve, crawl, trouble, named):
 
     site = serve({"/": [HOME, for_a_while], "/login": "sign in", ...: for_a_while})
     crawled = crawl(site.url, retries=1)
-    # The first redirect to a login page cannot be told from any other. It is found out afterwards.
-    assert len(crawled.values()) + crawled.report.lost == 40
-    assert set(crawled.causes()) <= {"redirected to a block page"} and crawled.report.lost <= 1
+    assert crawled.report.ok and len(crawled.values()) == 40
     assert crawled.report.tallies[f"met {named}"] == 1 and len(site.visits()) < 40 + 35
 
 

@@ -3,8 +3,8 @@
 import json
 
 from crawler.store import tokens
-from crawler.store.batch import START, FinishedRequest, NewRequest, Pages, WriteBatch
-from crawler.store.serializer import key_prefix
+from crawler.store.batch import START, FinishedRequest, ItemRow, NewRequest, Pages, WriteBatch
+from crawler.store.keys import key_prefix
 from crawler.store.worker import Worker
 
 SHOP = "shop.example"
@@ -41,7 +41,8 @@ def lease(worker, count=100):
 def pages(ids, state="done", cause=None, final_url=None):
     """Each gives one item, if it is done."""
     finished = [FinishedRequest(id, state, None, final_url, cause, None) for id in ids]
-    return Pages(finished, [(id, SHOP, json.dumps({"id": id})) for id in ids if state == "done"])
+    items = [ItemRow(id, SHOP, json.dumps({"id": id}), 0) for id in ids if state == "done"]
+    return Pages(finished, items)
 
 
 def fall_silent(worker):

@@ -23,6 +23,7 @@ from crawler.testing import run_spider
 
 RELEASED = Path(__file__).parent / "released"
 SITE = "https://shop.test"
+MOVED = httpx.Response(302, headers={"Location": "/here"})
 
 
 class Offer(BaseModel):
@@ -62,7 +63,7 @@ def save(path):
     pages = {
         SITE: httpx.Response(200, html="home", headers={"Set-Cookie": "id=7"}),
         f"{SITE}/broken": httpx.Response(400),
-        f"{SITE}/moved": httpx.Response(302, headers={"Location": "/here"}),
+        f"{SITE}/moved": MOVED,
         f"{SITE}/here": httpx.Response(200, stream=Stalled()),
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -108,7 +109,8 @@ def test_an_old_job_is_finished_and_its_cache_replayed(project, monkeypatch, num
         {"page": "id=7 None", "offer": None, "state": [1]},
     ]
     assert len((project.root / "items.csv").read_text().splitlines()) == 4
-    assert crawl({}).report.items == 3
+    # From format 2 on, the cache keeps no redirect whose page had not come when the crawl stopped.
+    assert crawl({f"{SITE}/moved": MOVED} if number > 1 else {}).report.items == 3
 
 
 if __name__ == "__main__":

@@ -1,15 +1,14 @@
 """The steps on a whole job, in either database."""
 
 import json
-import random
 from pathlib import Path
 
 import pytest
 
 from crawler.errors import UsageError
-from crawler.store import metadata, queries
-from crawler.store.batch import Pages, Reject, Totals
-from crawler.store.closing import MANY_TO_ONE_PAGE, conclude, requeue_lost
+from crawler.store import admission, metadata, queries
+from crawler.store.batch import ItemRow, Pages, Reject, Totals
+from crawler.store.closing import conclude, requeue_lost
 from crawler.store.database import LeaseLost
 from crawler.store.metadata import Key
 from crawler.store.states import RequestState
@@ -31,7 +30,11 @@ def store(place):
 def test_text_comes_back_as_it_went_in(worker, store):
     item = json.dumps({"z": AWKWARD + "\0\ud800", AWKWARD: 10**30, "\0": 1.0})
     store.put(Key(AWKWARD), [AWKWARD])
-    tell(worker, pages=Pages(items=[(1, SHOP, item)]), shared={("cookie", AWKWARD): AWKWARD})
+    tell(
+        worker,
+        pages=Pages(items=[ItemRow(1, SHOP, item, 0)]),
+        shared={("cookie", AWKWARD): AWKWARD},
+    )
     assert store.items_after(0) == [item]
     assert (store.get(Key(AWKWARD)), store.shared("cookie", AWKWARD)) == ([AWKWARD], AWKWARD)
 
@@ -72,25 +75,6 @@ def test_what_closing_has_skipped_stays_skipped(worker, store):
     assert requeue_lost(store, lambda domain: False) == 1
     assert states() == ["queued", "skipped", "skipped"]
     assert store.totals() == Totals(open=1, skipped=2)
-
-
-def test_many_start_urls_that_end_on_one_page_are_lost_however_long_its_url(worker, store):
-    login = f"https://{SHOP}/login?{random.Random(0).randbytes(4000).hex()}"
-    start(worker, *range(MANY_TO_ONE_PAGE + 1))
-    tell(worker, pages=pages(lease(worker, MANY_TO_ONE_PAGE).values(), final_url=login))
-    tell(worker, pages=pages(lease(worker).values(), final_url=f"https://{SHOP}/moved"))
-    conclude(store)
-    assert (store.totals().lost, store.totals().done) == (MANY_TO_ONE_PAGE, 1)
-
-
-def test_pages_that_ended_on_a_block_page_are_lost(worker, store):
-    block = f"https://{SHOP}/captcha"
-    start(worker, "a", "b")
-    tell(worker, pages=pages(lease(worker, 1).values(), final_url=f"{block}?from=a"))
-    tell(worker, pages=pages(lease(worker).values(), final_url=f"{block}-solvers"))
-    tell(worker, shared={("block", block): "1"})
-    conclude(store)
-    assert queries.counts(store)["lost"] == {"redirected to a block page": 1}
 
 
 def test_a_retry_opens_the_job_again_and_running_workers_hear_of_it(worker, store):
@@ -173,5 +157,6 @@ def test_only_one_file_changes_a_requests_state():
 
 def test_which_keys_are_new(worker, store):
     start(worker, "a", "b")
-    known = [link("a").key, link("b").key]
-    assert not queries.lacks_any(store, known) and queries.lacks_any(store, [*known, "other"])
+    known = [link("a"), link("b")]
+    assert not admission.has_new(store, known) and admission.has_new(store, [*known, link("c")])
+    assert admission.has_new(store, [link("a")._replace(serialized='{"callback": "other"}')])

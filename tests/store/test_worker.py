@@ -9,9 +9,18 @@ from crawler.frontier import Domain
 from crawler.limits.shares import ShareRequest
 from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
-from crawler.store.batch import START, FinishedRequest, Pages, RedirectTarget, RequestUpdate, Totals
+from crawler.store.batch import (
+    START,
+    FinishedRequest,
+    ItemRow,
+    Pages,
+    RedirectTarget,
+    RequestUpdate,
+    Totals,
+)
 from crawler.store.database import LeaseLost
 from crawler.store.states import UNKNOWN_OUTCOME
+from crawler.targets.verdict import Verdict
 from tests.store.steps import SHOP, fall_silent, joined, lease, link, pages, start, tell
 
 
@@ -44,7 +53,7 @@ def test_start_runs_in_one_worker_and_keeps_the_job_open(one, two):
 def test_a_page_commits_whole_or_not_at_all(one):
     start(one, "a")
     page = pages(lease(one).values())
-    page.items.append((page.finished[0].id, SHOP, "no JSON"))
+    page.items.append(ItemRow(page.finished[0].id, SHOP, "no JSON", 1))
     with pytest.raises(Exception, match=r"refused|Expecting value"):
         tell(one, added=[link("b")], pages=page)
     assert (tell(one).totals, lease(one), one.store.items_after(0)) == (Totals(open=1), {}, [])
@@ -127,10 +136,10 @@ def test_one_request_gets_a_redirects_target(one, two):
     first, second = (RedirectTarget(each, target.key, target.url, "{}") for each in (a, b))
     retry_state = json.dumps({"url": target.url})
     moved = {a: RequestUpdate(a, "leased", target.domain, retry_state)}
-    assert tell(one, updated=moved, redirect_targets=[first]).duplicates == {a: False}
-    assert tell(two, redirect_targets=[second]).duplicates == {b: None}
+    assert tell(one, updated=moved, redirect_targets=[first]).verdicts == {first: Verdict.PAGE}
+    assert tell(two, redirect_targets=[second]).verdicts == {second: None}
     tell(one, pages=Pages([FinishedRequest(a, "done", retry_state, target.url, None, None)]))
-    assert tell(two, redirect_targets=[second]).duplicates == {b: True}
+    assert tell(two, redirect_targets=[second]).verdicts == {second: Verdict.DUPLICATE}
 
 
 def test_slots_pass_on_only_once_they_are_out_of_use(one, two):
@@ -195,7 +204,7 @@ def test_spills_and_the_log_are_read_in_bounded_batches(one, monkeypatch):
     start(one, "a")
     id = lease(one)["a"]
     items = ["{}"] * 3000 + [json.dumps({"n": n, "text": "x" * 300_000}) for n in range(30)]
-    tell(one, spills=[(id, SHOP, item) for item in items])
+    tell(one, spills=[ItemRow(id, SHOP, item, n) for n, item in enumerate(items)])
     sizes, select = [], one.store.database.select
 
     def measured(*query):
@@ -208,5 +217,5 @@ def test_spills_and_the_log_are_read_in_bounded_batches(one, monkeypatch):
     logged = []
     while batch := one.store.items_after(len(logged)):
         logged += batch
-    assert logged == items and one.store.item_hashes(id) == list(map(hash, items))
+    assert logged == items and one.store.earlier_items(id) == [*enumerate(map(hash, items))]
     assert max(sizes) < 2_100_000

@@ -1,0 +1,176 @@
+"""Judges the page that a request's redirects have led to, before the spider sees it.
+
+The signs and the rules are in `crawler.targets`. This reads the page, asks the job what it knows,
+and raises unless the page is the request's to have.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from crawler.errors import CatchAll, Failure, Filtered, Gated, SamePage, Skipped
+from crawler.frontier import Attempt, Frontier, QueueEntry, purposes
+from crawler.frontier.scope import OFF_SITE
+from crawler.http import urls
+from crawler.http.response import Response
+from crawler.scraper.scraper import Scraper
+from crawler.spiders.base import Spider
+from crawler.store.batch import Doubt, RedirectTarget
+from crawler.store.keys import digest
+from crawler.targets import addresses, content
+from crawler.targets.verdict import Gate, Verdict
+
+_WAY_OUT = "(`dont_filter` would take that page)"
+_DUPLICATE = "redirected to a page that another request has"
+
+
+class _Signs(NamedTuple):
+    gate: Gate | None
+    says_not_found: bool
+    fingerprint: str
+
+
+@dataclass
+class TargetCheck:
+    spider: Spider
+    frontier: Frontier
+    scraper: Scraper
+
+    async def check(self, attempt: Attempt, response: Response) -> None:
+        """Raise unless this page, which came by a redirect, is the request's to have."""
+        entry = attempt.entry
+        if self._is_exempt(attempt):
+            await self.scraper.read(attempt, response)
+            return
+        is_tidied = addresses.only_tidies(entry.first_url, entry.url)
+        if is_tidied or await self._is_way_in(entry):
+            await self.scraper.read(attempt, response)  # a refresh may lead further
+            is_duplicate = entry.purpose.stored and await self._ask(attempt) is not Verdict.PAGE
+            if is_duplicate and is_tidied:
+                raise Filtered(_DUPLICATE, entry.url)
+            return
+        signs = await self.scraper.examine(attempt, response, _sign_reader(entry))
+        if signs.gate:
+            raise self._gated(attempt, signs.gate)
+        if signs.says_not_found:
+            raise CatchAll(f'redirected to a "not found" page {_WAY_OUT}', entry.url)
+        if failure := await self._judge(attempt, signs.fingerprint):
+            raise failure
+
+    async def check_refused(self, attempt: Attempt, response: Response) -> None:
+        """Raise if a 401 or a 403, which came by a redirect, is a login page or a captcha."""
+        entry = attempt.entry
+        if await self._is_in_doubt(attempt):
+            signs = await self.scraper.examine(attempt, response, _sign_reader(entry))
+            if signs.gate:
+                raise self._gated(attempt, signs.gate)
+
+    async def check_unfetched(self, attempt: Attempt, skip: Skipped) -> Failure:
+        """What it means that a redirect has led to a URL which may not be fetched.
+
+        Login pages are often forbidden by robots.txt, or lie on another site.
+        """
+        entry = attempt.entry
+        if not await self._is_in_doubt(attempt):
+            return skip
+        if gate := addresses.named_gate(entry.url, entry.history):
+            return self._gated(attempt, gate)
+        if skip.cause == OFF_SITE and not addresses.has_return_url(entry.url, entry.history):
+            return skip  # many links may well lead out to one page
+        return await self._judge(attempt, None) or skip
+
+    def probe_redirected(self, url: str, location: str) -> None:
+        """Record that a page which has worked is now redirected: its target is a gate."""
+        with contextlib.suppress(ValueError):
+            target = urls.parse(urls.resolver(url)(location))
+            if not addresses.only_tidies(url, target):
+                self.frontier.declare_gate(digest(addresses.without_return_url(target, [url])))
+
+    async def _judge(self, attempt: Attempt, fingerprint: str | None) -> Failure | None:
+        """Judge a target by its URL and by what the job knows. One unread has no fingerprint."""
+        entry = attempt.entry
+        if addresses.is_home_page(entry.url, entry.history):
+            return CatchAll(f"redirected to the home page {_WAY_OUT}", entry.url)
+        if addresses.says_not_found(entry.url, entry.history):
+            return CatchAll(f'redirected to a "not found" page {_WAY_OUT}', entry.url)
+        doubt = _doubt(entry, fingerprint)
+        verdict = await self._ask(attempt, doubt, fingerprint)
+        if verdict is Verdict.GATE:
+            return self._gated(attempt, Gate.COMMON)
+        if verdict is Verdict.CATCH_ALL:
+            return CatchAll(f"redirected to a page of another callback {_WAY_OUT}", entry.url)
+        if entry.page and entry.page.began_as_get:
+            entry.page.doubts += (doubt,)
+        if verdict is Verdict.DUPLICATE and entry.purpose.stored:
+            return SamePage(_DUPLICATE, entry.url)
+        return None
+
+    async def _ask(
+        self, attempt: Attempt, doubt: Doubt | None = None, fingerprint: str | None = None
+    ) -> Verdict:
+        """Ask the job about the target. A stored request claims a page that it has read."""
+        entry, key_at = attempt.entry, partial(self.frontier.key_at, attempt.entry)
+        claims = entry.purpose.stored and (fingerprint or not doubt)
+        path = entry.url.partition("?")[0]
+        target = RedirectTarget(
+            entry.id if claims else 0,
+            key_at(entry.url),
+            entry.url,
+            entry.serialized,
+            doubt,
+            f"text {digest(key_at(path), fingerprint)}" if claims and fingerprint else None,
+        )
+        verdict = await self.frontier.duplicates.judge(target)
+        # An awaited request has no callback for another request's to differ from.
+        return (
+            Verdict.PAGE if verdict is Verdict.CATCH_ALL and not entry.purpose.stored else verdict
+        )
+
+    def _gated(self, attempt: Attempt, gate: Gate) -> Gated:
+        entry = attempt.entry
+        gated = Gated(f"redirected to {gate} {_WAY_OUT}", entry.url)
+        if gate is Gate.LOGIN and self._may_be_for_members(attempt):
+            gated.or_skipped = Filtered(f"a members' page: {gated.cause}", entry.url)
+        return gated
+
+    def _may_be_for_members(self, attempt: Attempt) -> bool:
+        """Whether nobody has chosen this very link, and the crawl is not meant to be logged in."""
+        is_unchosen = attempt.entry.depth and attempt.callback in self.spider._link_callbacks
+        return bool(is_unchosen) and not hasattr(self.spider, "login")
+
+    async def _is_in_doubt(self, attempt: Attempt) -> bool:
+        entry = attempt.entry
+        if self._is_exempt(attempt) or addresses.only_tidies(entry.first_url, entry.url):
+            return False
+        return not await self._is_way_in(entry)
+
+    def _is_exempt(self, attempt: Attempt) -> bool:
+        """Whether the request gets whatever page its redirects lead to."""
+        entry, request = attempt.entry, attempt.request
+        is_judged = entry.purpose in (purposes.PAGE, purposes.AWAITED) and entry.began_as_get
+        return not is_judged or request.dont_filter or bool(request.save_to)
+
+    async def _is_way_in(self, entry: QueueEntry) -> bool:
+        """Whether it is a start request that may mean to reach a login or a landing page."""
+        if entry.depth:
+            return False
+        if not entry.purpose.stored:  # start() awaits it
+            return not hasattr(self.spider, "login")
+        return addresses.is_root(entry.first_url) or await self.frontier.is_lone_start(entry)
+
+
+def _sign_reader(entry: QueueEntry) -> Callable[[Response], _Signs]:
+    named = addresses.named_gate(entry.url, entry.history)
+    return lambda page: _Signs(
+        content.shown_gate(page, named), content.says_not_found(page), content.fingerprint(page)
+    )
+
+
+def _doubt(entry: QueueEntry, fingerprint: str | None) -> Doubt:
+    names = [digest(addresses.without_return_url(entry.url, entry.history))]
+    if fingerprint:
+        names.append(digest(entry.url.partition("#")[0].partition("?")[0], fingerprint))
+    source = entry.temporary_from and digest(urls.canonical(entry.temporary_from))
+    return Doubt(tuple(names), source)

@@ -1,0 +1,138 @@
+"""What a page shows itself to be. These functions parse it, so call them off the event loop."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from crawler.http.response import Response
+from crawler.selectors.html import visible_text
+from crawler.targets.verdict import Gate
+
+# Characters of text, outside its controls and the site's frame, that a gate may have.
+_BARE = 120  # with nothing else to say that it is one
+_BRIEF = 1500  # if its title, its heading or its URL says so
+
+_FRAME_TAGS = frozenset({"header", "nav", "aside", "footer", "dialog", "template", "noscript"})
+_FRAME_NAMES = re.compile(
+    r"(^|[\s_-])(header|masthead|top-?bar|nav|navbar|navigation|menu|sidebar|footer|modal|popup"
+    r"|drop-?down|drawer|offcanvas|cookies?|consent)($|[\s_-])",
+    re.I,
+)
+_FRAME_ROLES = frozenset({"banner", "navigation", "complementary", "contentinfo", "dialog"})
+_NEVER_FRAME = frozenset({"html", "body", "main"})  # whatever their classes say
+_HIDDEN_STYLE = re.compile(r"display\s*:\s*none", re.I)
+_PASSWORD = "input[type=password i]"
+_CAPTCHA = (
+    "[class*=captcha i], [id*=captcha i], [name*=captcha i], form[action*=captcha i], "
+    "img[src*=captcha i], iframe[src*=captcha i], .cf-turnstile, #challenge-form"
+)
+_TEXT_FIELDS = "textarea, input[type=email i], input[type=text i], input:not([type])"
+_GATE_WORDS = re.compile(
+    r"\b(log ?[io]n|log-in|sign[ -]?[io]n|anmeld|einloggen|connexion|connect(er|ez)|iniciar sesi"
+    r"|acced[ie]|inloggen|entrar|zaloguj|вход|войти|captcha|robot|human|verif|security check"
+    r"|access denied|just a moment)|登录|登入|ログイン|로그인",
+    re.I,
+)
+_TITLE_PARTS = re.compile(r"\s[-–—]\s|[|·•»]|::")
+_NOT_FOUND = re.compile(
+    r"^((oops|sorry|error|http|404)\W*)*(not found|404)(\W+(error|404))*\W*$"
+    r"|\b(page|product|item|article|file|listing|content|resource|url)s? (\w+ ){0,3}"
+    r"(not|cannot|can.?t|couldn.?t) (be )?found\W*(404\W*)?$"
+    r"|seite (wurde )?nicht gefunden|page (introuvable|non trouvée)|página n(o|ão) encontrada"
+    r"|pagina (non trovata|niet gevonden)|страница не найдена"
+    r"|页面(未找到|不存在)|ページが見つかりません",
+    re.I,
+)
+
+
+def shown_gate(response: Response, named: Gate | None) -> Gate | None:
+    """The gate that the page mainly is, if any.
+
+    `named` is the one that its URL names. A page there that is all but empty counts as that gate,
+    since a script may build its form.
+    """
+    if not response.is_html:
+        return None
+    tree = response.document.tree
+    shown = next((gate for gate, field in _gate_fields(tree) if not _is_in_frame(field)), None)
+    if not (shown or named):
+        return None
+    length, headings = _main_content(tree)
+    if shown and (named or any(map(_GATE_WORDS.search, [_title(tree), *headings]))):
+        return shown if length <= _BRIEF else None
+    is_bare = length <= _BARE and (named or not headings)
+    return (shown or named) if is_bare else None
+
+
+def says_not_found(response: Response) -> bool:
+    """Whether a whole part of the title says so, unlike "Peugeot 404" or "Love Not Found"."""
+    parts = _TITLE_PARTS.split(_title(response.document.tree)) if response.is_html else []
+    return any(_NOT_FOUND.search(part.strip()) for part in parts)
+
+
+def fingerprint(response: Response) -> str:
+    """A digest of the page's text and data, which tokens in its markup and scripts leave alone."""
+    data = response.body
+    if response.is_html and (body := response.document.tree.body):
+        tree = response.document.tree
+        if words := visible_text(body).split():
+            scripts = [each.text() for each in tree.css("script[type$=json]")]
+            data = " ".join([_title(tree), *words, *scripts]).encode(errors="replace")
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def _title(tree: LexborHTMLParser) -> str:
+    title = tree.css_first("title")
+    return " ".join(title.text()[:500].split()) if title else ""
+
+
+def _gate_fields(tree: LexborHTMLParser) -> Iterator[tuple[Gate, LexborNode]]:
+    """Password fields, and captchas that guard no form for a message or an address."""
+    for field in tree.css(_PASSWORD)[:20]:
+        yield Gate.LOGIN, field
+    for captcha in tree.css(_CAPTCHA)[:20]:
+        form = next((node for node in _ancestry(captcha) if node.tag == "form"), None)
+        if captcha.tag not in ("script", "style") and (not form or len(form.css(_TEXT_FIELDS)) < 2):
+            yield Gate.CAPTCHA, captcha
+
+
+def _main_content(tree: LexborHTMLParser) -> tuple[int, list[str]]:
+    """The length of the text outside the frame and the controls, and the top headings there."""
+    length, headings = 0, []
+    nodes = [tree.body] if tree.body else []
+    while nodes and length <= _BRIEF:
+        node = nodes.pop()
+        if node.is_text_node:
+            length += len(" ".join((node.text_content or "").split()))
+        elif node.is_element_node and not _is_frame(node):
+            if node.tag == "h1":
+                headings.append(node.text())
+            if node.tag not in ("script", "style", "svg", "select", "label", "button"):
+                nodes += node.iter(include_text=True)
+    return length, headings
+
+
+def _is_in_frame(node: LexborNode) -> bool:
+    return any(map(_is_frame, _ancestry(node)))
+
+
+def _is_frame(node: LexborNode) -> bool:
+    """Whether an element is hidden, or is part of what surrounds each of a site's pages."""
+    if node.tag in _NEVER_FRAME:
+        return False
+    attributes = node.attributes
+    return bool(
+        node.tag in _FRAME_TAGS
+        or "hidden" in attributes
+        or attributes.get("role") in _FRAME_ROLES
+        or _HIDDEN_STYLE.search(attributes.get("style") or "")
+        or _FRAME_NAMES.search(f"{attributes.get('class') or ''} {attributes.get('id') or ''}")
+    )
+
+
+def _ancestry(node: LexborNode | None) -> Iterator[LexborNode]:
+    while node is not None and node.is_element_node:
+        yield node
+        node = node.parent

@@ -51,6 +51,7 @@ def run(
         return
     _tune_process()
     report = run_on_new_loop(_crawl(setup, job, log))
+    name = options.settings.redact(name)  # it may be a URL
     again = shlex.join([name, "--job", options.job] if options.job else [name])
     if options.remote:
         again += " --store ..."

@@ -15,7 +15,7 @@ import typer
 
 from crawler.cli import arguments, console
 from crawler.errors import UsageError
-from crawler.jobs import Job, JobOptions, jobs_of, secret_values
+from crawler.jobs import Job, JobOptions, jobs_of, secret_arguments
 from crawler.outputs import Outputs, Target
 from crawler.outputs.formats.delimited import as_cell
 from crawler.reporting import files
@@ -68,7 +68,7 @@ def opened(
         raise (missing if missing and not store else error) from None
     with found.held:
         settings = load_settings(root, custom)
-        settings.hide(secret_values(given))
+        settings.hide(secret_arguments(given).values())
         yield OpenedJob(name, found, settings)
 
 
@@ -79,6 +79,7 @@ def status(found: OpenedJob, name: str, report_file: Path | None) -> None:
     if not report.finished:
         workers = len(found.job.store.live_workers(within=3))
         report.reason = f"running, with {counted(workers, 'worker')}" if workers else "not running"
+    name = found.settings.redact(name)
     console.print_summary(report, name, err=False)
     console.print_row("Job", report.job, err=False)
     if report_file:

@@ -3,7 +3,7 @@
 import logging
 import os
 import resource
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +32,7 @@ from crawler.middleware import Middleware, chain
 from crawler.middleware.cache import Cache
 from crawler.middleware.cookies import Cookies
 from crawler.middleware.login import Login
+from crawler.middleware.passwords import Passwords
 from crawler.middleware.proxies import Proxies
 from crawler.middleware.robots import Robots
 from crawler.middleware.send_once import SendOnce
@@ -60,6 +61,7 @@ class EngineOptions:
     """What an engine is built from. It outlasts an engine that has lost its lease."""
 
     spider: Spider
+    secrets: Mapping[str, str]  # -a values
     allowed: frozenset[str]
     pipelines: Pipelines
     middleware: Sequence[CustomMiddleware]
@@ -82,6 +84,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         scope = Scope(settings, options.allowed)
         frontier = Frontier(
             spider=spider,
+            secrets=options.secrets,
             scope=scope,
             worker=worker,
             store_thread=options.store_thread,
@@ -117,12 +120,13 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             events.subscribe(AttemptEnded, login.end_rest)
         middleware.append(Robots(frontier.fetch, background.spawn))  # users see only what may go
         middleware += (UsersMiddleware(each, slots) for each in options.middleware)
+        middleware.append(Passwords(frontier.passwords, job_state.has_started))
         middleware.append(Cookies(spider.cookies))  # for the URL that users have settled on
         if options.cache:  # a replayed response sets its cookies, and needs nothing below
             middleware.append(cache := Cache(options.cache, frontier.retries_of))
             closing.push_async_callback(cache.close)
             events.subscribe(AttemptEnded, cache.forget_if_rejected)
-        middleware.append(Proxies(settings))
+        middleware.append(Proxies(settings, job_state))
         middleware.append(SendOnce(frontier))  # only once nothing else can hold it back
         middleware.append(slots)  # last, so that it times the site alone
 
@@ -130,7 +134,10 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         pool = ThreadPool(_parsing_threads(settings.parallel_callbacks), "parse")
         closing.callback(pool.close)
         output_filter = OutputFilter(scope, frontier.duplicates, serializer, pipelines)
-        items = ItemProcessor(pipelines, FilesPipeline(files) if settings.files else None, frontier)
+        files_pipeline = FilesPipeline(files, job_state) if settings.files else None
+        if files_pipeline:
+            events.subscribe(AttemptEnded, files_pipeline.note_if_retried)
+        items = ItemProcessor(pipelines, files_pipeline, frontier)
         scraper = Scraper(spider, frontier, pool, output_filter, items, page_budget, follow_refresh)
         if options.runs_start:
             starter = Starter(spider, frontier, job_state, output_filter, items, options.url_list)

@@ -13,6 +13,8 @@ from crawler.http import urls
 from crawler.limits.breaker import BreakerState, Fault, ProbePage, Symptom
 from crawler.limits.streaks import Streak
 from crawler.middleware import Spawn
+from crawler.store.batch import MISSING_IN_DOUBT, Doubt
+from crawler.store.keys import digest
 
 _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
 
@@ -91,31 +93,33 @@ class OutageDetector:
 
     # Runs of wrong pages
 
-    def add_to_streak(self, attempt: Attempt, symptom: Symptom, is_404: bool = False) -> Streak:
+    def add_to_streak(self, attempt: Attempt, fault: Fault, is_404: bool = False) -> Streak:
         """Count a wrong page. A 404 is checked again where it came, any other at its first URL."""
         entry, page = attempt.entry, None
         if entry.purpose.stored and entry.began_as_get and not attempt.request.save_to:
             page = ProbePage(entry.url, entry.serialized) if is_404 else ProbePage(*entry.first)
-        return attempt.domain.streaks.add(attempt.callback, symptom, entry.first_url, page)
+        return attempt.domain.streaks.add(entry.first_url, fault, page)
 
-    async def was_passing(self, attempt: Attempt, streak: Streak) -> bool:
+    async def was_passing(self, attempt: Attempt, streak: Streak, is_vouched: bool) -> bool:
         """Whether missing pages were a spell that was over before a probe could see it.
 
-        Where their callback has had no page yet, that is found out at its first: see `end_streak`.
+        Unless a page of their own callback `is_vouched` for, that cannot be known until one comes.
+        So they are skipped in doubt, which `end_streak` settles.
         """
-        if attempt.callback not in attempt.domain.breaker.probe_pages:
-            if attempt.entry.purpose.stored and attempt.entry.began_as_get:
-                streak.unvouched.append(attempt.entry.id)
-            return False
-        return streak.is_run and await self._recheck(attempt.domain, streak)
+        if is_vouched or streak.has_ended:
+            return streak.is_run and await self._recheck(attempt.domain, streak)
+        if attempt.entry.purpose.stored and attempt.entry.began_as_get:
+            streak.has_unvouched = True
+            attempt.entry.doubts += (Doubt((_name_of_doubt(attempt),), None),)
+        return False
 
     async def end_streak(self, attempt: Attempt) -> None:
         """Record a page. If it is its callback's first, those missing before it may be back too."""
-        streak = attempt.domain.streaks.end(attempt.callback)
-        if streak and streak.unvouched and streak.is_run:
+        streak = attempt.domain.streaks.end(attempt.callback, attempt.sent)
+        if streak and streak.has_unvouched:
             self._page_budget.release(attempt)
-            if await self._recheck(attempt.domain, streak):
-                self._frontier.undo_skips(streak.unvouched)
+            is_back = streak.is_run and await self._recheck(attempt.domain, streak)
+            self._frontier.settle_doubt(_name_of_doubt(attempt), is_wrong=is_back)
 
     async def _recheck(self, domain: Domain, streak: Streak) -> bool:
         """Ask again for one page of the streak, once for all of it. True if that page comes."""
@@ -156,6 +160,10 @@ def _as_probe_page(attempt: Attempt) -> ProbePage | None:
     if entry.history and not entry.began_as_get:  # the result of a form may be there only once
         return ProbePage(entry.url, entry.serialized, is_doubted=True)
     return ProbePage(entry.url, entry.serialized, bool(entry.doubts))
+
+
+def _name_of_doubt(attempt: Attempt) -> str:
+    return f"{MISSING_IN_DOUBT}{digest(attempt.domain.name, attempt.callback)}"
 
 
 def _is_kept_waiting(attempt: Attempt) -> bool:

@@ -42,7 +42,8 @@ class RetryPolicy:
         if isinstance(error, Blocked):
             attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
             failure = Failure("blocked, says the spider", error.reason)
-            return await self._after_failure(attempt, outcome, failure, error.after)
+            fault = self._report(attempt, outcome, failure)
+            return await self._retry_or_fail(attempt, outcome, failure, fault, error.after)
         if isinstance(error, Retry):
             spent = "the spider asked for more retries than `retries`"
             return _counted_retry(attempt, error.after) or Failure(spent, error.reason)
@@ -53,14 +54,19 @@ class RetryPolicy:
             return await self._after_gate(attempt, outcome, error)
         if outcome.symptom is Symptom.MISSING:
             return await self._after_missing(attempt, outcome, error)
-        return await self._after_failure(attempt, outcome, error)
+        fault = self._report(attempt, outcome, error)
+        return await self._retry_or_fail(attempt, outcome, error, fault)
 
-    async def _after_failure(
-        self, attempt: Attempt, outcome: Outcome, failure: Failure, after: float | None = None
+    async def _retry_or_fail(
+        self,
+        attempt: Attempt,
+        outcome: Outcome,
+        failure: Failure,
+        fault: Fault,
+        after: float | None = None,
     ) -> Reschedule | Failure:
         """Decide on a failure that may be the whole site's."""
         entry, breaker = attempt.entry, attempt.domain.breaker
-        fault = self._report(attempt, outcome, failure)
         if breaker.state is BreakerState.GIVEN_UP:
             return failure
         if not (outcome.not_processed or may_repeat(attempt)):
@@ -84,17 +90,18 @@ class RetryPolicy:
         """Log in again, or else count a refusal. A scattered members' page is only skipped."""
         if self._log_in_again and (retry := await self._log_in_again(attempt)):
             return retry
-        streak = self._outages.add_to_streak(attempt, Symptom.GATE)
+        entry, breaker, outages = attempt.entry, attempt.domain.breaker, self._outages
+        fault = self._report(attempt, outcome, gated)
+        streak = outages.add_to_streak(attempt, fault)
         if gated.or_skipped and not streak.is_run:
-            fault = self._report(attempt, outcome, gated)
-            if await self._outages.site_at_fault(attempt, fault, needs_probe=True):
+            if await outages.site_at_fault(attempt, fault, needs_probe=True):
                 return Reschedule(backoff(1))
-            if not (streak.is_run or attempt.domain.breaker.state is BreakerState.GIVEN_UP):
+            if not (streak.is_run or breaker.state is BreakerState.GIVEN_UP):
                 return gated.or_skipped
         # A run is the circuit breaker's business, and a page that is always shut says no more.
-        if not (streak.is_run or attempt.entry.failures or attempt.entry.refusals):
+        if not (streak.is_run or entry.failures or entry.refusals):
             attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
-        return await self._after_failure(attempt, outcome, gated)
+        return await self._retry_or_fail(attempt, outcome, gated, fault)
 
     async def _after_missing(
         self, attempt: Attempt, outcome: Outcome, skip: Failure
@@ -104,7 +111,8 @@ class RetryPolicy:
         if attempt.from_cache:
             return skip
         fault = self._report(attempt, outcome, skip)
-        streak = outages.add_to_streak(attempt, Symptom.MISSING, isinstance(skip, HttpError))
+        streak = outages.add_to_streak(attempt, fault, isinstance(skip, HttpError))
+        is_vouched = attempt.callback in breaker.probe_pages
         if breaker.site_at_fault(fault):
             is_passing = True
         elif outcome.retried_once and entry.temporary_from and not entry.rechecked:
@@ -115,7 +123,7 @@ class RetryPolicy:
             is_passing = await outages.site_at_fault(attempt, fault, needs_probe)
         if breaker.state is BreakerState.GIVEN_UP:
             return Failure(breaker.cause)
-        if not (is_passing or await outages.was_passing(attempt, streak)):
+        if not (is_passing or await outages.was_passing(attempt, streak, is_vouched)):
             return skip
         if may_repeat(attempt):
             return Reschedule(backoff(1))

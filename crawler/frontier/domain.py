@@ -6,7 +6,7 @@ from asyncio import Future
 from typing import NamedTuple
 
 from crawler.frontier.entry import QueueEntry
-from crawler.limits.breaker import BreakerState, CircuitBreaker, Fault, ProbePage
+from crawler.limits.breaker import BreakerState, CircuitBreaker, Fault, ProbePage, Symptom
 from crawler.limits.limiter import Limiter
 from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
 from crawler.limits.streaks import Streaks
@@ -117,7 +117,10 @@ class Domain:
         waiting, self.unjudged = self.unjudged, []
         for failure in waiting:
             verdict = breaker.site_at_fault(failure.fault)
-            if verdict is None and nothing_to_send and breaker.state is BreakerState.CLOSED:
+            # Responses that are still being judged may yet make a run of it.
+            may_join_run = failure.fault.symptom is Symptom.MISSING and self.entries > len(waiting)
+            is_alone = nothing_to_send and (failure.needs_probe or not may_join_run)
+            if verdict is None and is_alone and breaker.state is BreakerState.CLOSED:
                 if failure.needs_probe and breaker.probe_page(failure.fault):
                     breaker.start_probing(now, failure.fault)
                 else:
@@ -151,7 +154,7 @@ class Domain:
         probe_pages = {
             kind: page
             for kind, page in self.breaker.probe_pages.items()
-            if not page.is_doubted and len(page.serialized or "") <= _LONGEST_PROBE
+            if not page.is_doubted and _may_be_saved(page.serialized or "")
         }
         return json.dumps(
             {
@@ -192,3 +195,10 @@ class Domain:
             return "retries" if self.entries > self.limiter.open and self.errors else ""
         by_robots = self.crawl_delay > self.rule.interval
         return self.limiter.held_by(now, "Crawl-delay" if by_robots else "your rate")
+
+
+def _may_be_saved(serialized: str) -> bool:
+    """Whether a probe page's request is small, and can hold no proxy's password."""
+    return len(serialized) <= _LONGEST_PROBE and not (
+        '"proxy":' in serialized and "@" in serialized
+    )

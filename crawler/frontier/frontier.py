@@ -6,7 +6,7 @@ Requests come in by `add` and `fetch`, and go out by `next`. Each attempt ends i
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 
 from crawler.errors import CloseSpider, Failure, Skipped
@@ -19,15 +19,17 @@ from crawler.frontier.duplicates import WAITS, DuplicateFilter
 from crawler.frontier.entry import Attempt, QueueEntry, Redirect, Reschedule
 from crawler.frontier.job_state import JobState
 from crawler.frontier.output import CallbackOutput
+from crawler.frontier.passwords import StartPasswords
 from crawler.frontier.purposes import Purpose
 from crawler.frontier.queue_sync import QueueSync
 from crawler.frontier.recorder import Recorder
 from crawler.frontier.repeats import Repeats
 from crawler.frontier.scheduler import Scheduler
 from crawler.frontier.scope import Scope
+from crawler.frontier.secrets import SecretArguments
 from crawler.frontier.spider_state import StateKeeper
 from crawler.frontier.spider_sync import SpiderSync
-from crawler.frontier.sync import StoreSync
+from crawler.frontier.sync import Participant, StoreSync
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
@@ -48,11 +50,13 @@ CHANGED_REPEATS = "changed items taken for repeats"  # a tally
 
 
 class Frontier:
-    """`flush` is awaited before pages commit, and `wake` called when `next` may have more."""
+    """`secrets` are the -a values that must not be stored. `flush` is awaited before pages commit,
+    and `wake` called when `next` may have more."""
 
     def __init__(
         self,
         spider: Spider,
+        secrets: Mapping[str, str],
         scope: Scope,
         worker: Worker,
         store_thread: ThreadPool,
@@ -73,7 +77,11 @@ class Frontier:
         self._state = StateKeeper(spider, buffer, worker.shared)
         self._queues = QueueSync(scheduler, buffer)
         self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
-        participants = (self._queues, self._domains, SpiderSync(spider, worker.stats))
+        self.passwords = StartPasswords(spider, worker.shared)
+        participants: list[Participant] = [self._queues, self._domains, self.passwords]
+        participants.append(SpiderSync(spider, worker.stats))
+        if (secret_arguments := SecretArguments(secrets)).has_any:
+            participants.append(secret_arguments)
         self._sync = StoreSync(
             worker, store_thread, buffer, scheduler, participants, flush, events, wake
         )
@@ -90,6 +98,7 @@ class Frontier:
         if self._worker.shared:  # others may have logged in since this process read the cookies
             for name, cookie in await self._thread.run(partial(store.all_shared, Shared.COOKIE)):
                 self._spider.cookies.restore(name, cookie)
+        self.passwords.restore(await self._thread.run(partial(store.all_shared, Shared.PASSWORD)))
         await self._sync.run()
         await self._thread.run(self._worker.leave)
 
@@ -213,9 +222,9 @@ class Frontier:
             self.serializer.deserialize(page.url, 0, page.serialized), purposes.RECHECK
         )
 
-    def undo_skips(self, requests: Collection[int]) -> None:
-        """Queue again requests that were skipped as missing, with the next pages that commit."""
-        self._buffer.batch.not_missing += requests
+    def settle_doubt(self, name: str, is_wrong: bool) -> None:
+        """Drop a doubt about requests that have ended. If they ended wrongly, they go again."""
+        self._buffer.batch.settled[name] = is_wrong
 
     # Next
 

@@ -6,6 +6,7 @@ from typing import Any
 from crawler.frontier.buffer import WriteBuffer
 from crawler.http import urls
 from crawler.settings import Settings
+from crawler.store import queries
 from crawler.store.shared_state import Shared
 from crawler.store.worker import Worker
 from crawler.threads import ThreadPool
@@ -44,6 +45,12 @@ class JobState:
         if not self.is_shared:
             return None
         return await self._thread.run(partial(self._worker.claim_login, stale))
+
+    async def has_started(self) -> bool:
+        """Whether start() has ended. All that it has shared has then come."""
+        has_started = await self._thread.run(partial(queries.has_started, self._worker.store))
+        await self.commit()
+        return has_started
 
     async def commit(self) -> None:
         """Wait until the changes so far are durable, and other workers' have come."""

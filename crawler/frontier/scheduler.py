@@ -109,7 +109,7 @@ class Scheduler:
 
     def remove(self, entry: QueueEntry, now: float) -> None:
         self._count(entry, -1)
-        if not entry.domain.entries:
+        if not entry.domain.entries or entry.domain.unjudged:
             self.review(entry.domain, now)
 
     def start_awaiting(self, entry: QueueEntry) -> None:

@@ -24,7 +24,10 @@ _FULL_INTERVAL = 0.5  # for what may be a little out of date: learnt limits, sta
 
 
 class Participant(Protocol):
-    """Something that is kept in step with the store at each commit."""
+    """Something that is kept in step with the store at each commit.
+
+    The last one to prepare a batch is the first to see its result.
+    """
 
     def prepare(self, batch: WriteBatch, now: float, full: bool) -> None:
         """Add to the batch. With `full`, add what may be a little out of date too."""
@@ -96,7 +99,7 @@ class StoreSync:
             self._buffer.postpone_pages(batch)  # the rest may be what a pipeline is waiting for
         result = await self._send(batch)
         self.totals, self.is_over = result.totals, result.closing or not result.totals.open
-        for participant in self._participants:
+        for participant in reversed(self._participants):
             participant.apply(result, time.monotonic())
         for waiter in waiters:
             if not waiter.done():

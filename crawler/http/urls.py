@@ -31,6 +31,10 @@ def parse(url: str) -> str:
     return href
 
 
+def is_valid(url: str) -> bool:
+    return can_ada.can_parse(url) and can_ada.parse(url).href.startswith(WEB_SCHEMES)
+
+
 def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
     """A function that makes links on the page `base` absolute, or raises ValueError."""
     join = can_ada.parse(base).__add__
@@ -134,11 +138,11 @@ def without_password(url: str) -> str:
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", url)
 
 
-def escaped_forms(text: str) -> set[str]:
+def escaped_forms(text: str) -> list[str]:
     """How a text may stand in a URL, once a spider or the URL parser has escaped it."""
     raw = text.encode(errors="surrogateescape")
     in_query = can_ada.parse(f"http://a/?{raw.decode(errors='replace')}").href.partition("?")[2]
-    return {quote(raw), quote(raw, safe=""), quote_plus(raw), in_query or text}
+    return [quote(raw), quote(raw, safe=""), quote_plus(raw), in_query or text]
 
 
 def parents(name: str) -> Iterator[str]:

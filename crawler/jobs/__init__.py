@@ -4,9 +4,9 @@ from pathlib import Path
 
 from crawler.errors import UsageError, needs_extra
 from crawler.jobs.folder import JobFolder
-from crawler.jobs.job import Job, JobOptions, Jobs, secret_values
+from crawler.jobs.job import Job, JobOptions, Jobs, secret_arguments
 
-__all__ = ["Job", "JobOptions", "Jobs", "jobs_of", "secret_values"]
+__all__ = ["Job", "JobOptions", "Jobs", "jobs_of", "secret_arguments"]
 
 
 def jobs_of(root: Path, spider: str, store: str | None) -> Jobs:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from crawler.errors import UsageError
+from crawler.http import urls
 from crawler.store import metadata, schema
 from crawler.store.database import Database
 from crawler.store.shared_state import Shared
@@ -49,7 +50,9 @@ class JobOptions:
         schema.create(database)
         store = Store(database)
         shown = {
-            k: v for k, v in self.arguments.items() if isinstance(v, str) and not _SECRET.search(k)
+            name: value
+            for name, value in self.arguments.items()
+            if isinstance(value, str) and not (_SECRET.search(name) or _has_password(value))
         }
         store.put(metadata.ID, self.id)
         store.put(metadata.ARGUMENTS, shown)
@@ -122,9 +125,13 @@ class Jobs(Protocol):
         """Delete all but so many finished jobs, besides those that are open."""
 
 
-def secret_values(arguments: Mapping[str, Any]) -> list[str]:
-    """The values of the arguments whose names mark them as secret."""
-    return [v for k, v in arguments.items() if isinstance(v, str) and _SECRET.search(k)]
+def secret_arguments(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """The arguments whose names mark them as secret."""
+    return {k: v for k, v in arguments.items() if isinstance(v, str) and _SECRET.search(k)}
+
+
+def _has_password(value: str) -> bool:
+    return urls.without_password(value) != value
 
 
 def is_over(store: Store) -> bool:

@@ -130,7 +130,9 @@ class CircuitBreaker:
     def probe_failed(self, fault: Fault) -> None:
         if self.state is BreakerState.PROBING:
             self.state = BreakerState.OPEN
-        self.failed("", fault._replace(callback=self._fault.callback))
+        # A probe follows no redirect, so the failure that led to it knows more about where to.
+        cause = self._fault.cause if fault.symptom is Symptom.GATE else fault.cause
+        self.failed("", fault._replace(cause=cause, callback=self._fault.callback))
 
     def failed(self, url: str, fault: Fault) -> None:
         if fault.sent < self._succeeded_at(fault) or self.state is BreakerState.GIVEN_UP:

@@ -18,13 +18,14 @@ from cachetools import LRUCache
 
 from crawler import outcomes
 from crawler.errors import Failure, NetworkError, ProxyFailure
-from crawler.frontier import Attempt, Reschedule
+from crawler.frontier import Attempt, JobState, Reschedule
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
 from crawler.middleware import Next
 from crawler.middleware.send_once import may_repeat
 from crawler.settings import Settings
 from crawler.settings.values import proxy_url
+from crawler.store.shared_state import Shared
 
 logger = logging.getLogger("crawler")
 
@@ -54,7 +55,8 @@ class _Records(LRUCache[str, _Record]):
 
 
 class Proxies:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, job_state: JobState) -> None:
+        self._job_state = job_state
         self._environment = urllib.getproxies_environment()
         listed = sum(len(rule.proxy) for rule in settings.domains.values())
         self._records = _Records(listed + _MOST_RECORDS)
@@ -93,6 +95,8 @@ class Proxies:
             proxy = proxy_url(given) if given else None
         except ValueError as error:
             raise Failure(f"no usable proxy: {error}") from None
+        if request.proxy and "@" in request.proxy:  # it is deleted when the job finishes
+            self._job_state.put(Shared.JOB, "proxy", "1")
         # A request is stored, so it may name one of the settings' proxies without the password.
         same = (each for each in listed if _shown(each) == (proxy or "").rstrip("/"))
         return [next(same, proxy)] if proxy else []

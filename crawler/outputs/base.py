@@ -47,6 +47,7 @@ class Refused(Exception):
 
 class Output(ABC):
     position = 0
+    is_outdated = False  # items have changed in the log since it took them
 
     def __init__(self, target: Target, log: ItemLog) -> None:
         self.target = target

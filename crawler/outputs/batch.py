@@ -22,6 +22,7 @@ class Version(NamedTuple):
     position: int = 0  # The last item in it; 0 if it holds none of this job's.
     rejected: tuple[tuple[int, str], ...] = ()
     disposable: bool = False  # It is to be replaced, not added to.
+    is_own: bool = False  # It holds nothing but this job's items.
 
 
 class BatchOutput(FileOutput):
@@ -39,6 +40,9 @@ class BatchOutput(FileOutput):
         version = await to_thread(self._inspect)
         if self._versions and not version.size and self._versions[0].size:
             self.note_missing()
+        if self.is_outdated and (version.is_own or version.disposable):
+            version = await self._rebuild(version._replace(disposable=True))
+            self.is_outdated = False
         if await self.log.items_after(version.position) or (finished and not self.path.exists()):
             version = await self._rebuild(version)
         return [Unwritten(position, self.target.path, why) for position, why in version.rejected]
@@ -97,6 +101,7 @@ class BatchOutput(FileOutput):
             items.end,
             (*(() if old.disposable else old.rejected), *items.rejected.items()),
             disposable=not self._format.can_add,
+            is_own=old.disposable or old.is_own,
         )
 
     def _publish(self) -> None:

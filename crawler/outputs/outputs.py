@@ -1,7 +1,7 @@
 """All the outputs of a job. One that fails stops the crawl, but the others are still closed."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from crawler.errors import CannotContinue, UsageError
@@ -36,11 +36,23 @@ class Outputs:
         self._step: asyncio.Task[bool] | None = None
         self._log_end = 0
         self._closed = False
+        self.outdated: set[str] = set()
 
     @property
     def position(self) -> int:
         """The item that the streams have reached, or the log's end if there are none."""
         return min((stream.position for stream in self._streams), default=self._log_end)
+
+    @property
+    def written(self) -> dict[str, int]:
+        """The last item that each output holds."""
+        return {output.target.path: output.position for output in self._outputs}
+
+    def mark_outdated(self, paths: Iterable[str]) -> None:
+        """Say which outputs hold items that have changed since. Closing may renew them."""
+        self.outdated = set(paths)
+        for output in self._outputs:
+            output.is_outdated = output.target.path in self.outdated
 
     async def open(self) -> None:
         """Raises UsageError for a file that this job must not write, and then holds nothing."""
@@ -81,6 +93,8 @@ class Outputs:
                 try:
                     with _explained(output):
                         unwritten += await output.close(finished)
+                    if not output.is_outdated:
+                        self.outdated.discard(output.target.path)
                 except CannotContinue as problem:
                     problems.append(problem)
         if problems:

@@ -1,20 +1,25 @@
 """Fetches an item's `file_urls` and fills in its `files`. A missing file does not cost the item."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from crawler.downloader import FileStore
 from crawler.errors import Failure
+from crawler.events import AttemptEnded
+from crawler.frontier import JobState
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response, SavedFile
 from crawler.pipelines.items import Rejected, fields_of
+from crawler.store.keys import digest
+from crawler.store.shared_state import Shared
 
 
 class FilesPipeline:
-    def __init__(self, files: FileStore) -> None:
-        self._files = files
+    def __init__(self, files: FileStore, job_state: JobState) -> None:
+        self._files, self._job_state = files, job_state
         self._fetching: dict[str, asyncio.Future[SavedFile]] = {}
 
     async def __call__(
@@ -36,7 +41,7 @@ class FilesPipeline:
             except Failure as failure:
                 on_missing(request, failure)
                 return {"url": url, "error": failure.cause}
-            return {"url": url, "path": self._files.relative(file), "sha256": file.sha256}
+            return self._entry(url, file)
 
         async def fill(item: Any) -> Any:
             links = None if isinstance(item, Rejected) else fields_of(item).get("file_urls")
@@ -51,6 +56,16 @@ class FilesPipeline:
             return item
 
         return await asyncio.gather(*map(fill, batch))
+
+    def note_if_retried(self, event: AttemptEnded) -> None:
+        """Record a file that a retry has fetched. Its items are mended as the job finishes."""
+        entry, response = event.attempt.entry, event.attempt.response
+        if entry.rerun and response and response.file:
+            fetched = json.dumps(self._entry(entry.first_url, response.file))
+            self._job_state.put(Shared.FILE, digest(entry.first_url), fetched)
+
+    def _entry(self, url: str, file: SavedFile) -> dict[str, Any]:
+        return {"url": url, "path": self._files.relative(file), "sha256": file.sha256}
 
     def _once(
         self, request: Request, fetch: Callable[[Request], Awaitable[Response]]

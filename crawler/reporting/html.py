@@ -74,6 +74,10 @@ def _problems(report: Report, again: str) -> str:
         f"<td>{_safe(each.cause)}<br><small>{_safe(each.example)}</small>"
         for each in text.distinct(report.problems)
     ]
+    rows += [
+        f'<td class="n other">{n:,} outdated<td>{_safe(text.outdated(output, n, again))}'
+        for output, n in report.outdated.items()
+    ]
     if advice := text.advice(report, again):
         advice = re.sub("`(.*?)`", r"<code>\1</code>", _safe(advice))
         rows.append(f'<td colspan="2"><small>{advice}</small>')

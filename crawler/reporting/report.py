@@ -43,6 +43,8 @@ class Report:
     tallies: dict[str, int] = field(default_factory=dict)  # retries, duplicates, ...
     stats: dict[str, int] = field(default_factory=dict)  # the spider's own
     outputs: list[str] = field(default_factory=list)
+    # By output: items that still name a file as missing, which a retry has fetched since.
+    outdated: dict[str, int] = field(default_factory=dict)
     timeline: list[Sample] = field(default_factory=list, repr=False)
 
     @property
@@ -68,6 +70,7 @@ def read_report(store: Store, spider: str, job: str, settings: Settings) -> Repo
         tallies=counts["tally"],
         stats=counts["stat"],
         outputs=store.get(metadata.OUTPUTS),
+        outdated=store.get(metadata.OUTDATED),
     )
     report.open, report.done, report.skipped, report.lost, report.items = store.totals()
     for state in (RequestState.LOST, RequestState.SKIPPED):

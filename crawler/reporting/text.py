@@ -94,9 +94,17 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
     for problem in distinct(report.problems):
         example = f", such as {problem.example}" if problem.example else ""
         rows.append((problem.state.capitalize(), f"{problem.count:,} × {problem.cause}{example}"))
+    rows += [("Outdated", outdated(output, n, again)) for output, n in report.outdated.items()]
     if next_step := advice(report, again):
         rows.append(("Next", next_step))
     return [(label, harmless(text).replace("\n", " ")) for label, text in rows]
+
+
+def outdated(output: str, items: int, again: str) -> str:
+    return (
+        f"{counted(items, 'item')} in {place(output)} with an error for a file that has come "
+        f"since; `crawler export {again} -O FILE` has the mended ones"
+    )
 
 
 def distinct(problems: list[Problem]) -> list[Problem]:

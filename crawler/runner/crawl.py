@@ -23,6 +23,7 @@ from crawler.runner.setup import CrawlSetup
 from crawler.runner.workers import Workers
 from crawler.store import metadata, tokens
 from crawler.store.closing import conclude
+from crawler.store.mending import mend_items
 
 logger = logging.getLogger("crawler")
 
@@ -137,8 +138,14 @@ class Crawl(Run):
             outputs = self._outputs or await self._open_outputs(targets)
             try:
                 await self._in_store(conclude, store)
+                await self._in_store(mend_items, store, outputs.written)
+                outputs.mark_outdated(
+                    outdated := await self._in_store(store.get, metadata.OUTDATED)
+                )
             finally:
                 unwritten = await outputs.close(finished=True)
+        still_outdated = {path: outdated[path] for path in outputs.outdated}
+        await self._in_store(store.put, metadata.OUTDATED, still_outdated)
         faults += await self._in_store(writing.record_unwritten, store, unwritten)
         if not options.remote and (names := await self._in_store(store.unflushed)):
             faults.append(f"a process did not close {names}, which has no flush()")

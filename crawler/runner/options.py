@@ -12,7 +12,8 @@ from urllib.parse import quote
 import httpx
 
 from crawler import usercode
-from crawler.jobs import JobOptions, Jobs, secret_values
+from crawler.http import urls
+from crawler.jobs import JobOptions, Jobs, secret_arguments
 from crawler.outputs import Target
 from crawler.runner.processes import Process
 from crawler.settings import Settings
@@ -40,7 +41,7 @@ class RunOptions:
     transport: httpx.AsyncBaseTransport | None = None
 
     def __post_init__(self) -> None:
-        self.settings.hide(secret_values(self.arguments))
+        self.settings.hide(secret_arguments(self.arguments).values())
 
     @property
     def name(self) -> str:
@@ -77,7 +78,8 @@ class RunOptions:
         files = [getattr(inspect.getmodule(kind), "__file__", None) or "" for kind in kinds]
         # Start URLs need not be in the source: `crawler crawl URL` has one spider for each host.
         starts = self.spider.start_urls if isinstance(self.spider.start_urls, list) else None
-        digest = hashlib.blake2b(repr([self.url_column, starts]).encode(), digest_size=16)
+        named = urls.without_password(repr([self.url_column, starts]))  # a digest can be cracked
+        digest = hashlib.blake2b(named.encode(), digest_size=16)
         for name in [*filter(usercode.is_users, dict.fromkeys(files)), *filter(None, [self.urls])]:
             if Path(name).is_file():
                 with open(name, "rb") as file:

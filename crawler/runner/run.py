@@ -12,7 +12,7 @@ from crawler import usercode
 from crawler.engine.assembly import EngineOptions, assemble
 from crawler.engine.engine import GRACE, Engine
 from crawler.errors import CannotContinue, InternalError, UsageError
-from crawler.jobs import Job
+from crawler.jobs import Job, secret_arguments
 from crawler.pipelines import Pipelines
 from crawler.pipelines.pipelines import without_flush
 from crawler.runner.closing import close_users_code
@@ -74,6 +74,7 @@ class Run:
     def _engine_options(self, pipelines: Pipelines) -> EngineOptions:
         return EngineOptions(
             spider=self._components.spider,
+            secrets=secret_arguments(self.options.arguments),
             allowed=self._components.allowed,
             pipelines=pipelines,
             middleware=self._components.middleware,

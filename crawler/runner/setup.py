@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from crawler import outputs
 from crawler.errors import CannotContinue
+from crawler.frontier.passwords import StartPasswords
 from crawler.http.request import Request
 from crawler.jobs import Job
 from crawler.outputs import Target
@@ -17,6 +18,7 @@ from crawler.runner.options import RunOptions
 from crawler.scraper.start import InvalidUrl
 from crawler.store import metadata, migrations, queries
 from crawler.store.closing import requeue_lost
+from crawler.store.shared_state import Shared
 
 if TYPE_CHECKING:
     from crawler.inputs import UrlList
@@ -54,6 +56,8 @@ class CrawlSetup:
             verb = "Joining" if options.remote else "Resuming"
             so_far = f"{totals.done:,} done, {totals.open:,} to go"
             logger.info("%s the job %s: %s.", verb, job.name, so_far)
+        if store.totals().open and self._lacks_passwords(job):
+            store.start_again()
 
     def remember(self, job: Job, targets: list[Target]) -> None:
         """Store what this run brings to the job, for later runs and for the reports."""
@@ -103,6 +107,13 @@ class CrawlSetup:
         urls = self.options.urls
         if urls and not Path(urls).is_file() and not queries.has_started(job.store):
             raise CannotContinue("The piped URL list cannot be read again.")
+
+    def _lacks_passwords(self, job: Job) -> bool:
+        """Whether a start URL had a password that only running start() again would bring back."""
+        passwords = StartPasswords(self.components.spider, self.options.shared)
+        passwords.restore(job.store.all_shared(Shared.PASSWORD))
+        is_piped = self.options.urls and not self._list and not Path(self.options.urls).is_file()
+        return passwords.any_unknown and not is_piped
 
     def _may_post_again(self, domain: str) -> bool:
         """Whether a lost POST goes again. `crawler retry` asks for that; --job does not."""

@@ -100,6 +100,7 @@ class Starter:
                 self.frontier.add_invalid(output.entry, value.text, value.detail)
                 continue
             if isinstance(value, Request):
+                value = self.frontier.passwords.take(value)
                 self._name_host(value.url)
             self.output_filter.take([value], output)
         if output.raw_items:
@@ -118,6 +119,7 @@ class Starter:
             self.job_state.name_host(url)
 
     async def _fetch(self, request: Request) -> Response:
+        request = self.frontier.passwords.take(request)
         self._name_host(request.url)
         await self.job_state.commit()
         return await self.frontier.fetch(request, purposes.AWAITED)

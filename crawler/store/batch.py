@@ -14,6 +14,7 @@ from crawler.targets.verdict import Verdict
 # The domain, the URL and the id of the row that stands for the spider's start().
 START, START_URL, START_ID = "", "start()", 1
 TOO_DEEP = "deeper than max_depth"  # the cause of a skip that a shorter way may undo
+MISSING_IN_DOUBT = "missing "  # how the name of a doubt about skipped pages begins
 NOT_A_URL = "not a usable URL"  # the cause of a loss that no retry can mend
 
 
@@ -61,7 +62,7 @@ class Reject(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """A redirect's target that may yet prove to be a gate."""
+    """A response that may yet prove to be the wrong one: a gate, or a 404 in an outage."""
 
     names: tuple[str, ...]  # digests; targets that share one are the same page
     source: str | None  # a digest of the URL that was redirected, if that was temporary
@@ -121,7 +122,7 @@ class WriteBatch:
     redirect_targets: list[RedirectTarget] = field(default_factory=list)
     gates: list[str] = field(default_factory=list)  # names of targets that have proved to be gates
     links: list[tuple[int, str]] = field(default_factory=list)  # from a request to a key
-    not_missing: list[int] = field(default_factory=list)  # skipped in what proved to be an outage
+    settled: dict[str, bool] = field(default_factory=dict)  # by doubt: whether it has proved true
     shared: dict[tuple[Shared, str], str | None] = field(default_factory=dict)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     work: dict[str, int] = field(default_factory=dict)  # domain: best priority newly queued

@@ -1,11 +1,13 @@
 """Settles a job's requests as it closes, and opens the lost ones again for a retry."""
 
+import json
 from collections.abc import Callable, Iterator
 
 from crawler.http.request import is_repeatable
-from crawler.store import metadata, states
+from crawler.store import metadata, states, values
 from crawler.store.database import pack
 from crawler.store.serializer import fields_in
+from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
 from crawler.store.store import Store
 
@@ -13,10 +15,12 @@ _RETRIABLE = f"cause IS NOT NULL AND {states.is_in(RequestState.LOST)} AND domai
 
 
 def conclude(store: Store) -> None:
-    """Give a final state to what an early close left open."""
+    """Give a final state to what an early close left open, and forget what no run will need."""
     with store.database.transaction():
         if closing := store.get(metadata.CLOSING):
             _skip_the_rest(store, f"closed early: {closing.reason}")
+        if store.shared(Shared.JOB, "proxy"):
+            _forget_proxy_passwords(store)
 
 
 def requeue_lost(store: Store, is_idempotent: Callable[[str], bool]) -> int:
@@ -61,3 +65,23 @@ def _skip_the_rest(store: Store, cause: str) -> None:
     left = store.totals().open
     store.count({(RequestState.SKIPPED, cause): left - starts, ("open", ""): -left})
     store.put(metadata.UNFETCHED_CAUSE, cause)
+
+
+def _forget_proxy_passwords(store: Store) -> None:
+    """Take them out of every request but the lost ones, which a retry would send again."""
+    which = f"recipe LIKE ? AND NOT {states.is_in(RequestState.LOST)}"
+    for rows in store.batches("requests", "recipe", "trail", which, '%"proxy":%@%'):
+        recipes = [(id, _without_proxy_password(serialized)) for id, serialized, _ in rows]
+        states.set_column(store.database, "recipe TEXT", recipes)
+        # The retry state holds the request as it was redirected.
+        trails = [(id, json.dumps(json.loads(t) | {"recipe": None})) for id, _, t in rows if t]
+        states.set_column(store.database, "trail TEXT", trails)
+
+
+def _without_proxy_password(serialized: str) -> str:
+    fields = json.loads(serialized)
+    if "proxy" in fields:
+        scheme, separator, rest = fields["proxy"].partition("://")
+        address = (rest or scheme).rpartition("@")[2]
+        fields["proxy"] = f"{scheme}://{address}" if separator else address
+    return values.compact(fields)

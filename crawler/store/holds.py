@@ -2,21 +2,23 @@
 
 A held page has run its callback. Its items wait among the spills, and its final state in `holds`.
 It is released when its time is up, or when the job has nothing else to do. If its target proves to
-be a gate, the request is queued again from its first URL, even after that.
+be a gate, the request is queued again from its first URL, even after that. So is a request that was
+skipped as missing in what proves to have been an outage.
 """
 
 import json
 from collections import Counter
 from collections.abc import Callable, Collection
 
+from crawler.limits.breaker import RUN
 from crawler.store import queries, states
-from crawler.store.batch import Pages
+from crawler.store.batch import MISSING_IN_DOUBT, Pages
 from crawler.store.database import pack
 from crawler.store.states import IS_QUEUED, RequestState
 from crawler.store.store import Store
 from crawler.targets import verdict
 
-WRITTEN_FROM_A_GATE = "its items were written before the page proved to be a gate; they are wrong"
+WRONG_ITEMS = "its items were written before the page proved to be the wrong one"
 _AT_ONCE = 5000  # requests that are released in one step
 
 Counts = Counter[tuple[str, str]]
@@ -42,9 +44,24 @@ def hold(store: Store, pages: Pages) -> None:
     ]
 
 
-def extend(store: Store) -> None:
-    """Begin every hold anew. No verdict can have come while the job was not running."""
+def resume(store: Store) -> None:
+    """Begin every hold anew, and fetch again each run of missing pages that was left in doubt.
+
+    No verdict can have come while the job was not running.
+    """
     store.database.execute("UPDATE holds SET until = {now} + ?", verdict.HOLD)
+    counts: Counts = Counter()
+    runs = f"FROM doubts WHERE target LIKE ? GROUP BY target HAVING COUNT(*) >= {RUN}"
+    for (name,) in store.database.select("target", runs, f"{MISSING_IN_DOUBT}%"):
+        settle(store, name, True, counts)
+    store.count(counts)
+
+
+def settle(store: Store, name: str, is_wrong: bool, counts: Counts) -> list[int]:
+    """Drop a doubt. Returns the requests that are queued again, as they have ended wrongly."""
+    requests = _take_back(store, counts, "target = ?", name) if is_wrong else []
+    store.database.execute("DELETE FROM doubts WHERE target = ?", name)
+    return requests
 
 
 def release(
@@ -92,7 +109,7 @@ def take_back_from_gates(store: Store, requests: Collection[int], counts: Counts
 
 def _take_back(store: Store, counts: Counts, condition: str, parameter: str) -> list[int]:
     rows = store.database.select("request", f"FROM doubts WHERE {condition}", parameter)
-    records = [queries.record(store, request) for request in sorted({id for (id,) in rows})]
+    records = queries.records_by_id(store, {id for (id,) in rows})
     for record in records:
         if record.state is not RequestState.HELD:
             counts[record.state, record.cause or ""] -= 1
@@ -109,10 +126,10 @@ def _take_back(store: Store, counts: Counts, condition: str, parameter: str) -> 
 
 
 def _disown_items(store: Store, record: queries.RequestRecord, counts: Counts) -> None:
-    """Put the items that a gate gave down to a loss of their own, which no retry can mend."""
+    """Put the items that a wrong page gave down to a loss of their own, which no retry can mend."""
     if not queries.item_count(store, record.id):
         return
-    key = f"gate {record.id} {record.retries}"
+    key = f"wrong {record.id} {record.retries}"
     store.insert(
         "requests",
         "key TEXT, url TEXT, parent BIGINT, state TEXT, cause TEXT, landed TEXT",
@@ -122,7 +139,7 @@ def _disown_items(store: Store, record: queries.RequestRecord, counts: Counts) -
                 record.url,
                 record.parent,
                 RequestState.LOST,
-                WRITTEN_FROM_A_GATE,
+                WRONG_ITEMS,
                 record.final_url,
             )
         ],
@@ -132,7 +149,7 @@ def _disown_items(store: Store, record: queries.RequestRecord, counts: Counts) -
         key,
         record.id,
     )
-    counts[RequestState.LOST, WRITTEN_FROM_A_GATE] += 1
+    counts[RequestState.LOST, WRONG_ITEMS] += 1
 
 
 def _is_all_held(store: Store) -> bool:

@@ -46,6 +46,7 @@ CLOSING = Key[Closing | None]("closing", lambda stored: stored and Closing(*stor
 UNFETCHED_CAUSE = Key[str | None]("rest")  # once set, queued requests count as skipped for this
 # By a token of each process that has yet to close its pipelines: those among them without flush().
 UNFLUSHED = Key[dict[str, list[str]]]("unflushed", _dict)
+OUTDATED = Key[dict[str, int]]("outdated", _dict)  # by output: items that were mended after it
 FAULTS = Key[list[str]]("faults", _list)
 FINISHED = Key[float | None]("finished")  # when
 ABANDONED = Key[bool]("abandoned", bool)

@@ -120,11 +120,14 @@ def record(store: Store, request: int) -> RequestRecord:
     return _records(store, "id = ?", request)[0]
 
 
+def records_by_id(store: Store, requests: Collection[int]) -> list[RequestRecord]:
+    which = f"id IN (SELECT id FROM {store.database.unpack('id BIGINT')} AS new) ORDER BY id"
+    return _records(store, which, pack([(id,) for id in requests]))
+
+
 def retries_of(store: Store, requests: Collection[int]) -> dict[int, int]:
     """How often each of these requests was tried again. Those still open are left out."""
-    which = f"id IN (SELECT id FROM {store.database.unpack('id BIGINT')} AS new)"
-    records = _records(store, which, pack([(id,) for id in requests]))
-    return {each.id: each.retries for each in records if each.state in FINAL}
+    return {each.id: each.retries for each in records_by_id(store, requests) if each.state in FINAL}
 
 
 def item_count(store: Store, request: int) -> int:

@@ -21,7 +21,8 @@ def judge(store: Store, target: RedirectTarget) -> Verdict | None:
     """
     callback = fields_in(target.serialized)["callback"]
     holders = admission.holders(store, target.key)
-    asked_for_by = {each.callback for each in holders if _is_own_right(store, each, target)}
+    own_right = [each for each in holders if _is_own_right(store, each, target)]
+    asked_for_by = {each.callback for each in own_right}
     if doubt := target.doubt:
         if doubt.source and not asked_for_by:
             arrivals = [(name, doubt.source) for name in doubt.names]
@@ -29,6 +30,9 @@ def judge(store: Store, target: RedirectTarget) -> Verdict | None:
         found = verdict(callback, asked_for_by, *_evidence(store, doubt.names))
     else:
         found = Verdict.DUPLICATE if callback in asked_for_by else Verdict.PAGE
+    if found is Verdict.DUPLICATE and target.id:
+        same = next(each for each in own_right if each.callback == callback)
+        return _duplicate_of(admission.owner_state(store, same)) if same.is_alias else found
     if found is not Verdict.PAGE or not target.id:
         return found
     claims = {target.key: holders}
@@ -40,10 +44,15 @@ def judge(store: Store, target: RedirectTarget) -> Verdict | None:
 def _is_own_right(store: Store, holder: Holder, target: RedirectTarget) -> bool:
     """Whether another request has asked for this very page, and has not been sent elsewhere."""
     if holder.state == RequestState.ALIAS:
-        return holder.parent != target.id and admission.owner_state(store, holder) in FINAL
+        return holder.parent != target.id and admission.owner_state(store, holder) is not None
     is_fetched = holder.state not in (RequestState.SKIPPED, RequestState.DOUBTFUL_ALIAS)
     is_elsewhere = holder.final_url not in (None, holder.url.partition("#")[0])
     return is_fetched and not is_elsewhere and holder.id != target.id
+
+
+def _duplicate_of(owner: RequestState | None) -> Verdict | None:
+    """The verdict where a request in this state has claimed the page."""
+    return Verdict.DUPLICATE if owner in (*FINAL, RequestState.HELD) else None
 
 
 def _evidence(store: Store, names: tuple[str, ...]) -> tuple[int, bool]:
@@ -71,7 +80,7 @@ def _claim(store: Store, target: RedirectTarget, claims: dict[str, list[Holder]]
         if alias and alias.parent != target.id and (owner := admission.owner_state(store, alias)):
             if not target.doubt:
                 states.confirm_alias(store.database, alias.id)
-            return Verdict.DUPLICATE if owner in (*FINAL, RequestState.HELD) else None
+            return _duplicate_of(owner)
         place = alias.key if alias else admission.free_key(key, holders)
         rows.append((target.id, place, target.url, target.serialized, state))
     store.insert(

@@ -4,7 +4,7 @@ from crawler.errors import UsageError
 from crawler.store.database import Database
 
 # 2 adds the tables below, more to a request's key, its class and its retry state, and the metadata
-# "limit", "unflushed" and "mended".
+# "limit", "unflushed" and "outdated".
 FORMAT = 2
 
 _TABLES = """

@@ -43,7 +43,7 @@ class RequestSerializer:
             fields["headers"] = headers.to_storable(request.headers)
         if isinstance(render := request.render, Render) and render.then:
             fields["render"] = Render(render.wait_for, self._name(render.then), render.media)
-        return json.dumps(values.encode(fields), separators=(",", ":"))
+        return values.compact(values.encode(fields))
 
     def deserialize(self, url: str, priority: int, serialized: str | None) -> Request:
         fields = self._decode(serialized) if serialized else {}

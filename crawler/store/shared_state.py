@@ -10,7 +10,9 @@ class Shared(StrEnum):
     DOMAIN = "domain"  # by domain: its learnt limits and pauses
     WORK = "work"  # by domain: the best priority among requests that were just queued
     LOGIN = "login"  # the latest login's number and headers
+    PASSWORD = "password"  # by origin and session: a start URL had one
+    FILE = "file"  # by a digest of its URL: a retry has fetched it, and its items do not say so yet
     SPIDER_STATE = "state"
     NAMED_HOST = "host"  # by host: a start request or a login went there
     PLAIN_HTTP = "plain"  # by domain: one of those used plain http
-    JOB = "job"  # "touched": when a worker last committed
+    JOB = "job"  # "touched": when a worker last committed; "proxy": a request had a proxy password

@@ -10,6 +10,8 @@ from crawler.store.database import Row, pack
 from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
+_HEARD = (Shared.WORK, Shared.DOMAIN, Shared.COOKIE, Shared.PASSWORD)
+
 
 def negotiate(
     store: Store, token: int, requests: Mapping[str, ShareRequest | None]
@@ -58,10 +60,10 @@ def merge_shared(store: Store, token: int, batch: WriteBatch, tick: int) -> tupl
     )
     heard: list[Row] = []
     for kind, name, value, worker, _ in rows:
-        if worker == token or kind not in (Shared.WORK, Shared.DOMAIN, Shared.COOKIE):
+        if worker == token or kind not in _HEARD:
             continue
         if (kind, name) in ours:
-            if kind == Shared.COOKIE:  # the later one wins, and that is ours
+            if kind in (Shared.COOKIE, Shared.PASSWORD):  # the later one wins, and that is ours
                 continue
             ours[kind, name] = _merged(kind, ours[kind, name] or value, value)
         heard.append((kind, name, value))

@@ -2,12 +2,11 @@
 
 import json
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from crawler.store import metadata, schema, states
-from crawler.store.batch import ItemRow, Reject, Totals
+from crawler.store.batch import START_ID, ItemRow, Reject, Totals
 from crawler.store.database import Database, Row, how_many_fit, pack
 from crawler.store.shared_state import Shared
 from crawler.store.states import UNKNOWN_OUTCOME, RequestState
@@ -99,20 +98,14 @@ class Store:
         )
         return {domain: best for domain, best in rows}  # noqa: C416
 
-    def undo_skips(self, requests: Sequence[int], counts: Counter[tuple[str, str]]) -> list[int]:
-        """Queue again those of these requests that were skipped, and return them."""
-        rows = self.database.select(
-            "id; cause",
-            f"FROM requests WHERE {states.is_in(RequestState.SKIPPED)} "
-            f"AND id IN (SELECT id FROM {self.database.unpack('id BIGINT')} AS new)",
-            pack([(id,) for id in requests]),
-        )
-        ids = [id for id, _ in rows]
-        self.delete_of(ids, "doubts")
-        states.queue_again(self.database, [(id, '{"rerun": true, "refusals": 1}') for id in ids])
-        counts.subtract((RequestState.SKIPPED, cause) for _, cause in rows)
-        counts["open", ""] += len(rows)
-        return ids
+    def start_again(self) -> None:
+        """Queue the spider's start() again, if it has ended."""
+        with self.database.transaction():
+            has_ended = f"FROM requests WHERE id = ? AND {states.is_in(RequestState.STARTED)}"
+            if self.database.select("1", has_ended, START_ID):
+                self.announce("id = ?", START_ID)
+                states.queue_again(self.database, [(START_ID, None)])
+                self.count({("open", ""): 1})
 
     # Counts
 
@@ -184,6 +177,7 @@ class Store:
         run("DELETE FROM workers WHERE id = ?", worker)
         if not self.workers():
             run("UPDATE notes SET value = NULL WHERE kind = ?", Shared.LOGIN)
+            run("UPDATE notes SET value = '' WHERE kind = ?", Shared.PASSWORD)
 
     def dismiss_all(self) -> None:
         with self.database.transaction():

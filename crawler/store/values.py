@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import json
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -89,6 +90,35 @@ def decode(data: Any) -> Any:
         return {key: decode(each) for key, each in data.items()}
     name, state = data[_TAG], decode(data["value"])
     return _FORMS[name][2](state) if name in _FORMS else _rebuild(name, state)
+
+
+def change_texts(stored: str, change: Callable[[str], str]) -> str:
+    """Stored JSON with each text in it changed: in bytes too, and in stored JSON within it."""
+
+    def changed(data: Any) -> Any:
+        if type(data) is list:
+            return [changed(each) for each in data]
+        if type(data) is dict and data.get(_TAG) == "bytes":
+            text = change(decode(data).decode(errors="surrogateescape"))
+            return encode(text.encode(errors="surrogateescape"))
+        if type(data) is dict:
+            return {key: changed(each) for key, each in data.items()}
+        if type(data) is str:
+            return change_texts(data, change) if _is_stored_json(data) else change(data)
+        return data
+
+    return compact(changed(json.loads(stored)))
+
+
+def compact(data: Any) -> str:
+    return json.dumps(data, separators=(",", ":"))
+
+
+def _is_stored_json(text: str) -> bool:
+    try:
+        return text.startswith('{"') and compact(json.loads(text)) == text
+    except (ValueError, RecursionError):
+        return False
 
 
 def _state(value: Any) -> Any:

@@ -39,11 +39,12 @@ class Worker:
 
     def join(self) -> dict[str, int]:
         """Register with the job. Returns the domains that have work, and their best priorities."""
+        with self._database.transaction():
+            if not self.store.live_workers(self.lease):
+                holds.resume(self.store)
         self._tick = self.store.tick()  # what is queued from here on is announced
         work = self.store.best_priorities(IS_QUEUED)
         with self._database.transaction():  # last, as a long queue may take a lease's time to read
-            if not self.store.live_workers(self.lease):
-                holds.extend(self.store)
             self._database.execute("INSERT INTO workers VALUES (?, {now}, NULL)", self.token)
         return work
 
@@ -133,8 +134,8 @@ class Worker:
             requests += holds.take_back_from_gates(store, doubted, counts)
         if batch.links and self._max_depth is not None:
             requests += depths.add_links(store, batch.links, self._max_depth, counts)
-        if batch.not_missing:
-            requests += store.undo_skips(batch.not_missing, counts)
+        for name, is_wrong in batch.settled.items():
+            requests += holds.settle(store, name, is_wrong, counts)
         if not requests:
             return []
         which = f"id IN (SELECT id FROM {self._database.unpack('id BIGINT')} AS new)"

@@ -1,4 +1,6 @@
 import hashlib
+import json
+import re
 import threading
 from dataclasses import dataclass
 
@@ -60,16 +62,29 @@ def test_a_missing_file_does_not_cost_the_item(serve, crawl):
     assert private.log == []
 
 
-def test_a_failed_file_is_a_loss_that_retry_fetches(serve, project):
+def test_retry_fetches_a_failed_file_and_mends_its_items_where_it_can(serve, project):
     site = serve({"/": "", "/a": [status(500), "data"]})
     project.write("settings.toml", 'files = "media"\n[domains.default]\nretries = 0')
-    project.spider(site.url, body="def parse(self, response): yield {'file_urls': ['/a']}")
-    assert project.crawl().code == 1
-    assert project.run("retry", "shop").code == 0
-    assert (project.root / "media/127.0.0.1/a").read_text() == "data"
-    assert [item["files"] for item in project.items()] == [
-        [{"url": site / "a", "error": "HTTP 500"}]
-    ]
+    project.spider(site.url, body="def parse(self, response): return [{'file_urls': ['/a']}] * 2")
+    project.write("added.json", '[{"earlier": 1}]')
+    assert project.crawl("-o", "own.json", "-o", "added.json").code == 1
+    retried = project.run("retry", "shop")
+    assert retried.code == 0 and (project.root / "media/127.0.0.1/a").read_text() == "data"
+    missing = {"url": site / "a", "error": "HTTP 500"}
+    fetched = {
+        "url": site / "a",
+        "path": "127.0.0.1/a",
+        "sha256": hashlib.sha256(b"data").hexdigest(),
+    }
+    own, added = (json.loads((project.root / n).read_text()) for n in ("own.json", "added.json"))
+    assert [item["files"] for item in own] == [[fetched]] * 2
+    assert [item.get("files") for item in added] == [None, [missing], [missing]]
+    assert [item["files"] for item in project.items()] == [[missing]] * 2
+    assert set(re.findall(r"2 items in (\S+) with an error", retried.err)) == {
+        "items.jsonl",
+        "added.json",
+    }
+    assert project.run("export", "shop").out.count("sha256") == 2
 
 
 def test_relative_links_need_no_second_parse(serve, crawl, monkeypatch):

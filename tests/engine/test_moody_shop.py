@@ -1,0 +1,10 @@
+import pytest
+
+from tests.engine.moody_shop import crawl_with_kills
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_exit_code_0_means_exactly_the_products(project, seed):
+    """Every trouble passes within `patience`, so the code must be 0 as well."""
+    code, written, products = crawl_with_kills(project, seed, workers=1 + seed % 2)
+    assert (code, written) == (0, products)

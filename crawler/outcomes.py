@@ -47,7 +47,7 @@ class Outcome:
     is_wrong_page: bool = (
         False  # another try begins at the first URL, and the cache forgets this one
     )
-    retried_once: bool = False  # it is believed the second time, if a temporary redirect led to it
+    retried_once: bool = False  # where it is doubtful, it is believed only the second time
 
     @property
     def is_refusal(self) -> bool:

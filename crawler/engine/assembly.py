@@ -19,6 +19,7 @@ from crawler.downloader.transports import Transports
 from crawler.engine.backpressure import Backpressure
 from crawler.engine.engine import Engine
 from crawler.engine.lifecycle import Lifecycle
+from crawler.engine.missing import MissingPages
 from crawler.engine.outages import OutageDetector
 from crawler.engine.redirects import follow_refresh
 from crawler.engine.retry import RetryPolicy
@@ -148,7 +149,8 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         Tallies(job_state.tally).subscribe(events)
         options.subscribe(events)
 
-        outages = OutageDetector(frontier, page_budget, events, background.spawn)
+        outages = OutageDetector(frontier, page_budget, events)
+        missing = MissingPages(frontier, page_budget)
         lifecycle = Lifecycle(
             frontier=frontier,
             slots=slots,
@@ -156,8 +158,9 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             renderer=renderer,
             targets=TargetCheck(spider, frontier, scraper),
             scraper=scraper,
-            retry=RetryPolicy(outages, login.after_gate if login else None),
+            retry=RetryPolicy(outages, missing, login.after_gate if login else None),
             outages=outages,
+            missing=missing,
             page_budget=page_budget,
             events=events,
             handled=frozenset(spider.handle_httpstatus_list),

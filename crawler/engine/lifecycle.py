@@ -7,6 +7,7 @@ from crawler import outcomes
 from crawler.browser import Renderer
 from crawler.budget import MemoryBudget
 from crawler.engine import redirects
+from crawler.engine.missing import MissingPages
 from crawler.engine.outages import OutageDetector
 from crawler.engine.retry import RetryPolicy
 from crawler.engine.targets import TargetCheck
@@ -30,6 +31,7 @@ class Lifecycle:
     scraper: Scraper
     retry: RetryPolicy
     outages: OutageDetector
+    missing: MissingPages
     page_budget: MemoryBudget
     events: Events
     handled: Container[int]  # the spider's handle_httpstatus_list
@@ -47,8 +49,8 @@ class Lifecycle:
         outcome = outcomes.classify(attempt, result, self.handled)
         if outcome.is_wrong_page and attempt.entry.history:  # the site that sent it there answers
             attempt.domain = self.frontier.domain_of(attempt.entry.first_url)
-        if outcome is outcomes.SUCCESS and attempt.domain.streaks.current:
-            await self.outages.end_streak(attempt)
+        if outcome is outcomes.SUCCESS and attempt.domain.wrong_pages.has_any:
+            await self.missing.page_came(attempt)
         decision = await self.retry.decide(attempt, outcome, result)
         if isinstance(decision, Failure):
             outcome, decision = await self._offer_to_spider(attempt, outcome, decision)

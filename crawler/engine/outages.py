@@ -4,27 +4,19 @@ import asyncio
 import time
 
 from crawler.budget import MemoryBudget
-from crawler.errors import Failure
 from crawler.events import BreakerChanged, Events
 from crawler.frontier import Attempt, Domain, Frontier, purposes
 from crawler.frontier.domain import UnjudgedFailure
 from crawler.frontier.scheduler import WAIT_TOO_LONG
 from crawler.http import urls
 from crawler.limits.breaker import BreakerState, Fault, ProbePage, Symptom
-from crawler.limits.streaks import Streak
-from crawler.middleware import Spawn
-from crawler.store.batch import MISSING_IN_DOUBT, Doubt
-from crawler.store.keys import digest
 
 _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
 
 
 class OutageDetector:
-    def __init__(
-        self, frontier: Frontier, page_budget: MemoryBudget, events: Events, spawn: Spawn
-    ) -> None:
-        self._frontier, self._page_budget = frontier, page_budget
-        self._events, self._spawn = events, spawn
+    def __init__(self, frontier: Frontier, page_budget: MemoryBudget, events: Events) -> None:
+        self._frontier, self._page_budget, self._events = frontier, page_budget, events
 
     def succeeded(self, attempt: Attempt, is_page: bool) -> None:
         """Record that the site has responded properly, with a page or otherwise."""
@@ -78,6 +70,8 @@ class OutageDetector:
         With `needs_probe`, one is sent even where this is the only failure.
         """
         domain = attempt.domain
+        if (known := domain.breaker.site_at_fault(fault)) is not None:
+            return known
         verdict: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._page_budget.release(attempt)  # the requests that will tell may need the memory
         domain.unjudged.append(UnjudgedFailure(verdict, fault, needs_probe))
@@ -90,52 +84,6 @@ class OutageDetector:
                 domain.breaker.start_probing(time.monotonic(), fault)
                 self._frontier.review(domain)
         return verdict.result()
-
-    # Runs of wrong pages
-
-    def add_to_streak(self, attempt: Attempt, fault: Fault, is_404: bool = False) -> Streak:
-        """Count a wrong page. A 404 is checked again where it came, any other at its first URL."""
-        entry, page = attempt.entry, None
-        if entry.purpose.stored and entry.began_as_get and not attempt.request.save_to:
-            page = ProbePage(entry.url, entry.serialized) if is_404 else ProbePage(*entry.first)
-        return attempt.domain.streaks.add(entry.first_url, fault, page)
-
-    async def was_passing(self, attempt: Attempt, streak: Streak, is_vouched: bool) -> bool:
-        """Whether missing pages were a spell that was over before a probe could see it.
-
-        Unless a page of their own callback `is_vouched` for, that cannot be known until one comes.
-        So they are skipped in doubt, which `end_streak` settles.
-        """
-        if is_vouched or streak.has_ended:
-            return streak.is_run and await self._recheck(attempt.domain, streak)
-        if attempt.entry.purpose.stored and attempt.entry.began_as_get:
-            streak.has_unvouched = True
-            attempt.entry.doubts += (Doubt((_name_of_doubt(attempt),), None),)
-        return False
-
-    async def end_streak(self, attempt: Attempt) -> None:
-        """Record a page. If it is its callback's first, those missing before it may be back too."""
-        streak = attempt.domain.streaks.end(attempt.callback, attempt.sent)
-        if streak and streak.has_unvouched:
-            self._page_budget.release(attempt)
-            is_back = streak.is_run and await self._recheck(attempt.domain, streak)
-            self._frontier.settle_doubt(_name_of_doubt(attempt), is_wrong=is_back)
-
-    async def _recheck(self, domain: Domain, streak: Streak) -> bool:
-        """Ask again for one page of the streak, once for all of it. True if that page comes."""
-
-        async def ask(page: ProbePage) -> None:
-            try:
-                await self._frontier.recheck(page)
-            except Failure:
-                domain.streaks.expect_missing()
-            else:
-                streak.is_back = True
-
-        if streak.sample:
-            streak.recheck = streak.recheck or self._spawn(ask(streak.sample))
-            await asyncio.wait([streak.recheck])
-        return streak.is_back
 
     def _review(self, domain: Domain, before: BreakerState) -> None:
         """Act on a change of the breaker's state. A probe that soon succeeds is no news."""
@@ -160,10 +108,6 @@ def _as_probe_page(attempt: Attempt) -> ProbePage | None:
     if entry.history and not entry.began_as_get:  # the result of a form may be there only once
         return ProbePage(entry.url, entry.serialized, is_doubted=True)
     return ProbePage(entry.url, entry.serialized, bool(entry.doubts))
-
-
-def _name_of_doubt(attempt: Attempt) -> str:
-    return f"{MISSING_IN_DOUBT}{digest(attempt.domain.name, attempt.callback)}"
 
 
 def _is_kept_waiting(attempt: Attempt) -> bool:

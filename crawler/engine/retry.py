@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from crawler import outcomes
+from crawler.engine.missing import MissingPages
 from crawler.engine.outages import OutageDetector
 from crawler.errors import Blocked, Failure, Gated, HttpError, Retry
 from crawler.frontier import Attempt, Reschedule, purposes
@@ -20,8 +21,10 @@ LogInAgain = Callable[[Attempt], Awaitable[Reschedule | None]]
 
 
 class RetryPolicy:
-    def __init__(self, outages: OutageDetector, log_in_again: LogInAgain | None) -> None:
-        self._outages, self._log_in_again = outages, log_in_again
+    def __init__(
+        self, outages: OutageDetector, missing: MissingPages, log_in_again: LogInAgain | None
+    ) -> None:
+        self._outages, self._missing, self._log_in_again = outages, missing, log_in_again
 
     async def decide(self, attempt: Attempt, outcome: Outcome, result: Result) -> Decision:
         """Turn a failure into another try, if one is due. Any other result stands."""
@@ -70,7 +73,7 @@ class RetryPolicy:
         if breaker.state is BreakerState.GIVEN_UP:
             return failure
         if not (outcome.not_processed or may_repeat(attempt)):
-            failure.cause += f" (a {attempt.request.method} is sent again only if `idempotent`)"
+            failure.cause += _not_resent(attempt)
             return failure
         if breaker.site_at_fault(fault):
             return Reschedule(backoff(1))
@@ -92,14 +95,14 @@ class RetryPolicy:
             return retry
         entry, breaker, outages = attempt.entry, attempt.domain.breaker, self._outages
         fault = self._report(attempt, outcome, gated)
-        streak = outages.add_to_streak(attempt, fault)
-        if gated.or_skipped and not streak.is_run:
+        run = attempt.domain.wrong_pages.add_gate(attempt.callback, entry.first_url)
+        if gated.or_skipped and not run.is_long:
             if await outages.site_at_fault(attempt, fault, needs_probe=True):
                 return Reschedule(backoff(1))
-            if not (streak.is_run or breaker.state is BreakerState.GIVEN_UP):
+            if not (run.is_long or breaker.state is BreakerState.GIVEN_UP):
                 return gated.or_skipped
         # A run is the circuit breaker's business, and a page that is always shut says no more.
-        if not (streak.is_run or entry.failures or entry.refusals):
+        if not (run.is_long or entry.failures or entry.refusals):
             attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
         return await self._retry_or_fail(attempt, outcome, gated, fault)
 
@@ -107,34 +110,37 @@ class RetryPolicy:
         self, attempt: Attempt, outcome: Outcome, skip: Failure
     ) -> Reschedule | Failure:
         """Believe that a page is gone only once the site has shown that it still has others."""
-        entry, breaker, outages = attempt.entry, attempt.domain.breaker, self._outages
+        entry, domain, breaker = attempt.entry, attempt.domain, attempt.domain.breaker
         if attempt.from_cache:
             return skip
         fault = self._report(attempt, outcome, skip)
-        streak = outages.add_to_streak(attempt, fault, isinstance(skip, HttpError))
+        run = domain.wrong_pages.run_of_missing(attempt.callback, attempt.sent)
         is_vouched = attempt.callback in breaker.probe_pages
-        if breaker.site_at_fault(fault):
-            is_passing = True
-        elif outcome.retried_once and entry.temporary_from and not entry.rechecked:
-            is_passing = entry.rechecked = True
-        else:
-            # A single 404 may cut a chain of pages short. But a handful of pages is no evidence.
-            needs_probe = streak.is_run or attempt.domain.pages >= RUN
-            is_passing = await outages.site_at_fault(attempt, fault, needs_probe)
+        # A single 404 may cut a chain of pages short. But a handful of pages is no evidence.
+        is_outage = await self._outages.site_at_fault(attempt, fault, domain.pages >= RUN)
         if breaker.state is BreakerState.GIVEN_UP:
             return Failure(breaker.cause)
-        if not (is_passing or await outages.was_passing(attempt, streak, is_vouched)):
-            return skip
-        if may_repeat(attempt):
+        if is_outage:
+            self._missing.distrust(domain)
+            if may_repeat(attempt):
+                return Reschedule(backoff(1))
+            return Failure(f"{fault.cause} in an outage{_not_resent(attempt)}")
+        is_doubtful = entry.temporary_from or domain.wrong_pages.is_unreliable
+        if is_doubtful and outcome.retried_once and not entry.rechecked and may_repeat(attempt):
+            entry.rechecked = True
             return Reschedule(backoff(1))
-        method = attempt.request.method
-        return Failure(
-            f"{fault.cause} in an outage (a {method} is sent again only if `idempotent`)"
-        )
+        self._missing.add(attempt, isinstance(skip, HttpError), run)
+        if is_vouched and await self._missing.sample(attempt):
+            return Reschedule()
+        return skip
 
     def _report(self, attempt: Attempt, outcome: Outcome, failure: Failure) -> Fault:
         assert outcome.symptom
         return self._outages.failed(attempt, failure.as_symptom, outcome.symptom)
+
+
+def _not_resent(attempt: Attempt) -> str:
+    return f" (a {attempt.request.method} is sent again only if `idempotent`)"
 
 
 def _free_retries(attempt: Attempt, outcome: Outcome) -> int:

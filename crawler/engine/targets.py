@@ -173,4 +173,4 @@ def _doubt(entry: QueueEntry, fingerprint: str | None) -> Doubt:
     if fingerprint:
         names.append(digest(entry.url.partition("#")[0].partition("?")[0], fingerprint))
     source = entry.temporary_from and digest(urls.canonical(entry.temporary_from))
-    return Doubt(tuple(names), source)
+    return Doubt(tuple(names), holds=bool(source), source=source)

@@ -9,7 +9,7 @@ from crawler.frontier.entry import QueueEntry
 from crawler.limits.breaker import BreakerState, CircuitBreaker, Fault, ProbePage, Symptom
 from crawler.limits.limiter import Limiter
 from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
-from crawler.limits.streaks import Streaks
+from crawler.limits.wrong_pages import WrongPages
 from crawler.settings import DomainSettings
 
 NOTHING = -math.inf  # the priority of an empty queue
@@ -29,7 +29,7 @@ class Domain:
     def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
         self.name, self.rule = name, rule
         self.limiter = Limiter(share, rule.interval, rule.adaptive)
-        self.breaker, self.streaks = CircuitBreaker(rule.patience), Streaks()
+        self.breaker, self.wrong_pages = CircuitBreaker(rule.patience), WrongPages()
         self.head: list[tuple[float, int, QueueEntry]] = []  # a heap; the rest is in the store
         self.head_size = 32
         self.entry_bytes = 1  # the largest of the last lease
@@ -164,6 +164,7 @@ class Domain:
                 "crawl_delay": self.crawl_delay,
                 "probe_pages": probe_pages,
                 "pages": self.pages,
+                "unreliable": self.wrong_pages.is_unreliable,
             }
         )
 
@@ -177,6 +178,7 @@ class Domain:
         if not self.restored:
             self.limiter.restore(fields["learnt"])
         self.pages = max(self.pages, fields.get("pages", 0))
+        self.wrong_pages.is_unreliable |= fields.get("unreliable", False)
         for kind, page in fields.get("probe_pages", {}).items():
             self.breaker.has_responded = True
             self.breaker.probe_pages.setdefault(kind, ProbePage(*page))

@@ -224,7 +224,8 @@ class Frontier:
 
     def settle_doubt(self, name: str, is_wrong: bool) -> None:
         """Drop a doubt about requests that have ended. If they ended wrongly, they go again."""
-        self._buffer.batch.settled[name] = is_wrong
+        settled = self._buffer.batch.settled
+        settled[name] = is_wrong or settled.get(name, False)
 
     # Next
 

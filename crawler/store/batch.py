@@ -14,7 +14,7 @@ from crawler.targets.verdict import Verdict
 # The domain, the URL and the id of the row that stands for the spider's start().
 START, START_URL, START_ID = "", "start()", 1
 TOO_DEEP = "deeper than max_depth"  # the cause of a skip that a shorter way may undo
-MISSING_IN_DOUBT = "missing "  # how the name of a doubt about skipped pages begins
+UNSAMPLED = "unsampled "  # begins the name of a doubt about missing pages that awaits a sample
 NOT_A_URL = "not a usable URL"  # the cause of a loss that no retry can mend
 
 
@@ -65,7 +65,8 @@ class Doubt(NamedTuple):
     """A response that may yet prove to be the wrong one: a gate, or a 404 in an outage."""
 
     names: tuple[str, ...]  # digests; targets that share one are the same page
-    source: str | None  # a digest of the URL that was redirected, if that was temporary
+    holds: bool  # whether the page's items wait for a verdict
+    source: str | None = None  # a digest of the URL that was redirected, if that was temporary
 
 
 class RedirectTarget(NamedTuple):

@@ -12,13 +12,13 @@ from collections.abc import Callable, Collection
 
 from crawler.limits.breaker import RUN
 from crawler.store import queries, states
-from crawler.store.batch import MISSING_IN_DOUBT, Pages
+from crawler.store.batch import UNSAMPLED, Pages
 from crawler.store.database import pack
-from crawler.store.states import IS_QUEUED, RequestState
+from crawler.store.states import IS_QUEUED, RequestState, is_in
 from crawler.store.store import Store
 from crawler.targets import verdict
 
-WRONG_ITEMS = "its items were written before the page proved to be the wrong one"
+WRONG_ITEMS = "its items were written before the page proved to be a gate"
 _AT_ONCE = 5000  # requests that are released in one step
 
 Counts = Counter[tuple[str, str]]
@@ -28,7 +28,7 @@ def hold(store: Store, pages: Pages) -> None:
     """Change the pages that are in doubt, so that committing them holds them."""
     waits: dict[int, float] = {}
     for request, doubt in pages.doubts:
-        waits[request] = max(waits.get(request, 0), verdict.HOLD if doubt.source else 0)
+        waits[request] = max(waits.get(request, 0), verdict.HOLD if doubt.holds else 0)
     names = [(request, name) for request, doubt in pages.doubts for name in doubt.names]
     store.insert("doubts", "request BIGINT, target TEXT", names, "ON CONFLICT DO NOTHING")
     store.database.execute(
@@ -52,14 +52,19 @@ def resume(store: Store) -> None:
     store.database.execute("UPDATE holds SET until = {now} + ?", verdict.HOLD)
     counts: Counts = Counter()
     runs = f"FROM doubts WHERE target LIKE ? GROUP BY target HAVING COUNT(*) >= {RUN}"
-    for (name,) in store.database.select("target", runs, f"{MISSING_IN_DOUBT}%"):
+    for (name,) in store.database.select("target", runs, f"{UNSAMPLED}%"):
         settle(store, name, True, counts)
     store.count(counts)
 
 
 def settle(store: Store, name: str, is_wrong: bool, counts: Counts) -> list[int]:
-    """Drop a doubt. Returns the requests that are queued again, as they have ended wrongly."""
-    requests = _take_back(store, counts, "target = ?", name) if is_wrong else []
+    """Drop a doubt about missing pages. Returns the requests that are queued again.
+
+    What an errback has made of one stands, once it is no longer held.
+    """
+    is_undone = is_in(RequestState.HELD, RequestState.SKIPPED)
+    which = f"target = ? AND EXISTS (SELECT 1 FROM requests WHERE id = request AND {is_undone})"
+    requests = _take_back(store, counts, which, name) if is_wrong else []
     store.database.execute("DELETE FROM doubts WHERE target = ?", name)
     return requests
 
@@ -120,13 +125,16 @@ def _take_back(store: Store, counts: Counts, condition: str, parameter: str) -> 
         store.delete_of(requests, "spills", "rejects", "holds", "doubts")
         states.queue_again(
             store.database,
-            [(r.id, json.dumps({"rerun": True, "refusals": r.retries + 1})) for r in records],
+            [
+                (r.id, json.dumps({"rerun": True, "rechecked": True, "refusals": r.retries + 1}))
+                for r in records
+            ],
         )
     return requests
 
 
 def _disown_items(store: Store, record: queries.RequestRecord, counts: Counts) -> None:
-    """Put the items that a wrong page gave down to a loss of their own, which no retry can mend."""
+    """Put the items that a gate gave down to a loss of their own, which no retry can mend."""
     if not queries.item_count(store, record.id):
         return
     key = f"wrong {record.id} {record.retries}"

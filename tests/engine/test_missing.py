@@ -106,6 +106,25 @@ def test_a_spell_that_is_over_before_the_probe(serve, crawl):
     assert crawl(site.url, spider=Shop, domains=ONE_AT_A_TIME).values() == paths(30)
 
 
+def test_one_bad_server_among_several(serve, crawl):
+    bad = {f"/p/{n}": [status(404), product] for n in range(0, 60, 4)}
+    assert crawl(serve({"/": index(60), ...: product} | bad).url, spider=Shop).values() == paths(60)
+
+
+def test_what_an_errback_makes_of_a_spell_is_taken_back(serve, crawl):
+    class Noting(Shop):
+        def parse(self, response):
+            yield from response.follow_all(css="a", callback=self.product, errback=self.gone)
+
+        def gone(self, failure):
+            yield {"p": "gone"}
+
+    site = serve({"/": index(30), "/p/29": status(404)})
+    site.pages[...] = spell(site, "/p/10", status(404), requests=5)
+    expected = sorted({*paths(30), "gone"} - {"/p/29"})
+    assert crawl(site.url, spider=Noting, domains=ONE_AT_A_TIME).values() == expected
+
+
 def test_a_spell_before_the_first_page(serve, crawl):
     site = serve({})
     site.pages[...] = spell(site, "/p/0", status(404), requests=20)
@@ -144,7 +163,7 @@ def test_pages_that_are_gone_cost_few_more_requests(serve, crawl):
     site = serve({"/": index(300), ...: product} | gone)
     crawled = crawl(site.url, spider=Shop, domains=ONE_AT_A_TIME)
     assert crawled.report.ok and (len(crawled.items), crawled.report.skipped) == (10, 290)
-    assert len(site.visits()) < 301 + 15
+    assert len(site.visits()) < 301 + 25
 
 
 def test_a_post_that_meets_a_spell_is_lost_and_not_sent_again(serve, crawl):

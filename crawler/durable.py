@@ -15,7 +15,9 @@ def sync(*paths: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    if not folder.exists():
+    try:
+        folder.stat()  # unlike exists(), this raises for a name that is too long
+    except FileNotFoundError:
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)

@@ -13,10 +13,9 @@ Retry               raised by a callback or a middleware
     Blocked
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
+lazy from difflib import get_close_matches
 
 if TYPE_CHECKING:
     from crawler.http.request import Request
@@ -161,7 +160,5 @@ def needs_extra(extra: str) -> str:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the nearest choice; or nothing."""
-    from difflib import get_close_matches
-
     near = get_close_matches(word.lower(), list(choices), n=1)
     return f" Did you mean {near[0]!r}?" if near else ""

@@ -3,11 +3,9 @@
 Listeners run at once, on the event loop, and must not block.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from crawler.frontier import Attempt
@@ -15,8 +13,6 @@ if TYPE_CHECKING:
     from crawler.outcomes import Decision, Outcome
     from crawler.store.batch import Totals
     from crawler.store.states import RequestState
-
-E = TypeVar("E")
 
 
 class AttemptEnded(NamedTuple):
@@ -74,7 +70,7 @@ class Events:
     def __init__(self) -> None:
         self._listeners: defaultdict[type, list[Callable[[Any], object]]] = defaultdict(list)
 
-    def subscribe(self, kind: type[E], listener: Callable[[E], object]) -> None:
+    def subscribe[E](self, kind: type[E], listener: Callable[[E], object]) -> None:
         self._listeners[kind].append(listener)
 
     def emit(self, event: object) -> None:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, Unpack
 
 from crawler.jobs.folder import JobFolder
 from crawler.jobs.job import TIME_FORMAT
@@ -28,7 +28,6 @@ from crawler.spiders.base import Spider
 
 logger = logging.getLogger("crawler")
 
-T = TypeVar("T")
 _Path = str | os.PathLike[str]
 _starting = threading.Lock()
 _last_start: dict[str, int] = {}
@@ -98,7 +97,7 @@ async def execute(run_options: RunOptions) -> Report:
         await running.close()
 
 
-def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+def run_blocking[T](work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine in a new thread, so that it works inside a running loop, as in Jupyter."""
     running: Future[tuple[asyncio.AbstractEventLoop, asyncio.Task[T]]] = Future()
 

@@ -104,7 +104,7 @@ _BY_STATUS = {
 }
 
 
-def of_response(response: "Response | WireResponse") -> Outcome:
+def of_response(response: Response | WireResponse) -> Outcome:
     outcome = _BY_STATUS.get(response.status, SERVER_ERROR)
     may_be_refusal = outcome is FORBIDDEN or outcome is UNAVAILABLE
     if may_be_refusal and retry_after(response.headers, 0) is not None:
@@ -112,7 +112,7 @@ def of_response(response: "Response | WireResponse") -> Outcome:
     return outcome
 
 
-def challenge_in(response: "Response | WireResponse") -> str | None:
+def challenge_in(response: Response | WireResponse) -> str | None:
     """The header that says that this response is a firewall's challenge, if it has one."""
     for name, _ in response.headers.raw:
         if name.lower() in _CHALLENGES:

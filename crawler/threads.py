@@ -13,11 +13,10 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 logger = logging.getLogger("crawler")
 
-T = TypeVar("T")
 
 _LONGEST_WAIT = 0.025  # seconds for which a busy pool gathers results
 
@@ -34,7 +33,7 @@ class ThreadPool:
         for _ in range(threads):
             threading.Thread(target=self._serve, name=f"crawler-{name}", daemon=True).start()
 
-    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+    def run[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Run `work` with the caller's context variables, and return a future for its result."""
         future: asyncio.Future[T] = self._loop.create_future()
         self.submit(partial(copy_context().run, self.resolve, future, work))
@@ -44,7 +43,7 @@ class ThreadPool:
         """Run a job whose result nobody waits for."""
         self._jobs.put(job)
 
-    def resolve(self, future: asyncio.Future[T], work: Callable[[], T]) -> None:
+    def resolve[T](self, future: asyncio.Future[T], work: Callable[[], T]) -> None:
         """Run `work` in the calling thread, unless the future is cancelled, and set its result."""
         try:
             self._hand_back(future, None if future.cancelled() else work(), None)

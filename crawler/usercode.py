@@ -5,6 +5,8 @@ import contextlib
 import inspect
 import sysconfig
 import traceback
+from annotationlib import Format
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -46,6 +48,11 @@ def is_async(function: Any) -> bool:
         function = function.func
     code = getattr(function, "__code__", None)
     return bool(code and code.co_flags & ASYNC_FLAGS)
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """A function's parameters, even if they are annotated with names that only a checker has."""
+    return dict(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)
 
 
 def is_users(filename: str) -> bool:

@@ -1,3 +1,4 @@
+import compileall
 import os
 import sys
 from dataclasses import dataclass
@@ -30,6 +31,12 @@ class Crawled:
 
     def causes(self, state="lost"):
         return {each.cause: each.count for each in self.report.problems if each.state == state}
+
+
+def pytest_configure(config):
+    """Compile the package once, or where Python writes no bytecode each subprocess would."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(crawler.__path__[0], quiet=1)
 
 
 @pytest.hookimpl(wrapper=True)

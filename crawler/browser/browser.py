@@ -145,7 +145,7 @@ class Browser:
 async def _call(hook: Hook, page: playwright.Page) -> None:
     try:
         await hook(page)
-    except (playwright.Error, Retry, CloseSpider):
+    except playwright.Error, Retry, CloseSpider:
         raise
     except BaseException as error:
         usercode.raise_if_interrupted(error)

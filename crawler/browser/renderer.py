@@ -2,7 +2,6 @@
 
 import asyncio
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from crawler import outcomes
 from crawler.errors import CannotContinue, needs_extra
@@ -12,9 +11,7 @@ from crawler.http.response import Response
 from crawler.middleware import Fetch
 from crawler.spiders.base import Spider
 from crawler.store.serializer import RequestSerializer
-
-if TYPE_CHECKING:
-    from crawler.browser.browser import Browser
+lazy from crawler.browser.browser import Browser
 
 
 class Renderer:
@@ -43,11 +40,9 @@ class Renderer:
         if self._browser:
             await self._browser.close()
 
-    def _get_browser(self) -> "Browser":
+    def _get_browser(self) -> Browser:
         if not self._browser:
             if not find_spec("playwright"):
                 raise CannotContinue(f"Rendering {needs_extra('render')}")
-            from crawler.browser.browser import Browser
-
             self._browser = Browser(self._spider.settings, self._spider.cookies, self._fetch)
         return self._browser

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from crawler import __version__
 from crawler.runner import processes
+lazy from crawler.cli import arguments, crawling, exploring, inspecting, scaffolding
 
 app = typer.Typer(
     add_completion=False,
@@ -131,8 +132,6 @@ def crawl(
 ) -> None:
     """Run a spider, or resume its unfinished job."""
     started_workers = processes.start_ahead(workers - 1)
-    from crawler.cli import arguments, crawling
-
     assignment = processes.assignment()
     options = arguments.run_options(
         name, args, sets, job, store, arguments.targets(adds, replaces), workers
@@ -157,8 +156,6 @@ def retry(
     logfile: Logfile = None,
 ) -> None:
     """Fetch again what the latest job lost, into the same outputs."""
-    from crawler.cli import arguments, crawling
-
     assignment = processes.assignment()
     options = arguments.run_options(name, args, sets, job, store, None, workers)
     crawling.run(arguments.as_retry(options, assignment), assignment, name, level, logfile, report)
@@ -169,8 +166,6 @@ def status(
     name: Name, args: Args, job: WhichJob = None, store: StoreUrl = None, report: ReportFile = None
 ) -> None:
     """Show where the latest job stands."""
-    from crawler.cli import inspecting
-
     with inspecting.opened(name, args, job, store) as found:
         inspecting.status(found, name, report)
 
@@ -184,8 +179,6 @@ def failures(
     store: StoreUrl = None,
 ) -> None:
     """List what was lost, skipped or dropped, by cause."""
-    from crawler.cli import inspecting
-
     with inspecting.opened(name, args, job, store) as found:
         inspecting.failures(found, form)
 
@@ -193,8 +186,6 @@ def failures(
 @app.command()
 def why(name: Name, url: Url, args: Args, job: WhichJob = None, store: StoreUrl = None) -> None:
     """Tell what became of one URL, and how the crawl came to it."""
-    from crawler.cli import inspecting
-
     with inspecting.opened(name, args, job, store) as found:
         inspecting.why(found, url)
 
@@ -209,8 +200,6 @@ def export(
     store: StoreUrl = None,
 ) -> None:
     """Write the latest job's items, in any format."""
-    from crawler.cli import arguments, inspecting
-
     with inspecting.opened(name, args, job, store) as found:
         inspecting.export(found, arguments.targets(adds, replaces))
 
@@ -218,24 +207,18 @@ def export(
 @app.command()
 def init(folder: Annotated[Path, Argument(help="Made if it is missing.")] = Path()) -> None:
     """Start a project, with a spider that runs at once."""
-    from crawler.cli import scaffolding
-
     scaffolding.init(folder)
 
 
 @app.command()
 def new(name: str, url: Annotated[str | None, Argument(help="Where it starts.")] = None) -> None:
     """Add a spider to the project."""
-    from crawler.cli import scaffolding
-
     scaffolding.new(name, url)
 
 
 @app.command("list")
 def list_spiders() -> None:
     """List the project's spiders."""
-    from crawler.cli import exploring
-
     exploring.list_spiders()
 
 
@@ -245,8 +228,6 @@ def settings(
     name: Annotated[str | None, Argument(help="A spider, to include its custom_settings.")] = None,
 ) -> None:
     """Show the settings in force, and where each came from."""
-    from crawler.cli import exploring
-
     exploring.show_settings(name, sets)
 
 
@@ -258,14 +239,10 @@ def fetch(
     headers: Annotated[bool, Option("--headers", help="Print the headers.")] = False,
 ) -> None:
     """Fetch one URL with the project's settings, and print it."""
-    from crawler.cli import exploring
-
     exploring.fetch(url, sets, css, headers)
 
 
 @app.command()
 def shell(url: Url, sets: Sets) -> None:
     """Fetch one URL, and try selectors on it in Python."""
-    from crawler.cli import exploring
-
     exploring.shell(url, sets)

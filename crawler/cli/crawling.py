@@ -28,6 +28,7 @@ from crawler.runner.processes import Assignment
 from crawler.runner.run import Run, run_on_new_loop
 from crawler.runner.setup import CrawlSetup
 from crawler.runner.worker_run import WorkerRun
+lazy from crawler.reporting.live import LiveView
 
 
 def run(
@@ -93,8 +94,6 @@ def _view(options: RunOptions) -> console.View:
     items_on_terminal = sys.stdout.isatty() and any(t.path == "-" for t in options.targets or ())
     if not sys.stderr.isatty() or items_on_terminal or os.environ.get("TERM") == "dumb":
         return console.PlainView()
-    from crawler.reporting.live import LiveView
-
     return LiveView(options.name)
 
 

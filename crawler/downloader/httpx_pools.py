@@ -21,7 +21,7 @@ _MOST_IDLE = 128
 @dataclass(eq=False)
 class _ConnectionPool:
     transport: HttpxTransport
-    key: tuple["PooledTransport", str]  # and the origin
+    key: tuple[PooledTransport, str]  # and the origin
     load: int = 0
     # Set once a response was not read to its end. httpx leaves such an HTTP/2 stream open, where it
     # uses up the connection's window; and a connection that died in silence would be used for ever.
@@ -35,7 +35,7 @@ class ConnectionPools:
         self._pools: dict[tuple[PooledTransport, str], list[_ConnectionPool]] = {}
         self._idle: dict[_ConnectionPool, None] = {}  # the idlest first
 
-    async def acquire(self, owner: "PooledTransport", origin: str) -> _ConnectionPool:
+    async def acquire(self, owner: PooledTransport, origin: str) -> _ConnectionPool:
         while len(self._idle) > _MOST_IDLE:
             await self._close(next(iter(self._idle)))
         pools = self._pools.setdefault((owner, origin), [])

@@ -51,7 +51,7 @@ def _explained(proxied: bool) -> Iterator[None]:
     """Turn any error into a failure: httpx lets those of h2, socksio and ssl through."""
     try:
         yield
-    except (Failure, CannotContinue):
+    except Failure, CannotContinue:
         raise
     except Exception as error:
         raise explain(error, proxied) from error

@@ -72,7 +72,7 @@ class Transports:
         if rule.transport == "httpx" or rule.http2 or socks:
             try:
                 tunnel = httpx.Proxy(proxy) if proxy else None
-            except (httpx.InvalidURL, ValueError):  # its message may quote the password
+            except httpx.InvalidURL, ValueError:  # its message may quote the password
                 raise Failure("no usable proxy: httpx cannot read its URL") from None
             if tunnel and tunnel.url.scheme == "https":
                 tunnel.ssl_context = self._tls(rule, http2=False)

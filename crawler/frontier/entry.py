@@ -1,7 +1,5 @@
 """A request in memory. Its queue entry lasts until it ends, and an attempt for one try."""
 
-from __future__ import annotations
-
 import json
 import math
 import time

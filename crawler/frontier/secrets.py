@@ -3,15 +3,12 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import TypeVar
 
 from crawler.http import urls
 from crawler.store import values
 from crawler.store.batch import CommitResult, RedirectTarget, WriteBatch
 from crawler.store.database import Row
 from crawler.store.shared_state import Shared
-
-Text = TypeVar("Text", str, str | None)
 
 # A shorter value may stand in a URL by chance, and would be changed there along with the argument.
 _SHORTEST = 8
@@ -25,10 +22,10 @@ class _Replacer:
         longest_first = sorted(counterparts, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
-    def in_text(self, text: Text) -> Text:
+    def in_text[Text: (str, str | None)](self, text: Text) -> Text:
         return text and self._pattern.sub(lambda found: self._counterparts[found[0]], text)
 
-    def in_json(self, text: Text) -> Text:
+    def in_json[Text: (str, str | None)](self, text: Text) -> Text:
         return text and values.change_texts(text, self.in_text)
 
 

@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
+lazy from compression import zstd
 
 from isal import igzip_lib
+lazy import brotli
 
 from crawler.errors import Failure, NetworkError
 
@@ -136,8 +138,6 @@ class _Brotli:
     unused_data = b""
 
     def __init__(self, head: bytes) -> None:
-        import brotli
-
         self._stream = brotli.Decompressor()
 
     @property
@@ -167,10 +167,6 @@ def _deflate(head: bytes) -> _Member:
 
 
 def _zstd(head: bytes) -> _Member:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
     return zstd.ZstdDecompressor()
 
 

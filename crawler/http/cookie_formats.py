@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import can_ada
 from w3lib.encoding import read_bom
+lazy from publicsuffixlist import PublicSuffixList
 
 from crawler.http import urls
 
@@ -79,7 +80,7 @@ def from_file(data: bytes, filename: str) -> Iterator[Cookie]:
         if entry and not entry.startswith("#"):
             try:
                 yield _from_entry(entry, http_only=entry != line.lstrip())
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 raise ValueError(  # without the line itself, which is a secret
                     f"{filename}, line {number}: not a line of a cookies.txt (domain, TRUE or "
                     "FALSE, path, TRUE or FALSE, expiry in seconds, name, value). Export the "
@@ -116,7 +117,7 @@ def _expiry(attributes: dict[str, str]) -> float:
         return time.time() + float(age)
     try:
         return _date(attributes.get("expires", "")).timestamp()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return math.inf
 
 
@@ -136,6 +137,4 @@ def _date(text: str) -> datetime:
 
 @cache
 def _suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList
-
     return PublicSuffixList()

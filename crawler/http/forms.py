@@ -1,7 +1,5 @@
 """Requests that carry a form or JSON. Each comes down to a URL, a method, headers and a body."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -22,7 +22,7 @@ def read_json_ld(tree: LexborHTMLParser, type: str | None = None) -> list[dict[s
         try:
             for value in _values(script.text()):
                 found.extend(_top_level(value) if type is None else _of_type(value, _short(type)))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue  # one broken block costs no other
     return found
 

@@ -1,7 +1,5 @@
 """What to fetch, and what to call with the response."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """A response. It stays compressed until it is read, and each further step comes on first use."""
 
-from __future__ import annotations
-
 import codecs
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +18,7 @@ from crawler.http.request import Callback, Request, RequestOptions
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import parse_html
+lazy from crawler.http.json_ld import read_json_ld
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Response:
     depth = 0  # links followed from a start request
     file: SavedFile | None = None  # for a request with `save_to`
 
-    # functools.cached_property would make all threads share one lock on Python 3.11.
+    # Each is made on first use, and `release` frees the large ones.
     _body: bytes | None = None
     _encoding: str | None = None
     _text: str | None = None
@@ -181,8 +180,6 @@ class Response:
 
     def json_ld(self, type: str | None = None) -> list[dict[str, Any]]:
         """The page's JSON-LD objects, or only those of one schema.org type."""
-        from crawler.http.json_ld import read_json_ld
-
         return read_json_ld(self.document.tree, type)
 
     def release(self) -> None:

@@ -21,7 +21,7 @@ def parse(url: str) -> str:
     """The URL as a browser would send it. Raises ValueError unless it is http or https."""
     try:
         href = can_ada.parse(url).href
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         href = ""
     if not href.startswith(WEB_SCHEMES):
         raise ValueError(

@@ -13,6 +13,7 @@ from crawler.errors import UsageError
 from crawler.inputs import text
 from crawler.inputs.cells import Record
 from crawler.inputs.layout import SAMPLE_ROWS, Layout, NoUrls, Unclear, find_layout
+lazy from crawler.inputs import workbook
 
 logger = logging.getLogger("crawler")
 
@@ -90,8 +91,6 @@ def _open(path: str) -> BufferedReader:
 def _first_sheet_with_urls(
     file: BufferedReader, column: str | None
 ) -> tuple[Layout, Iterator[Record]]:
-    from crawler.inputs import workbook
-
     sheets = workbook.sheets(file)
     problems = []
     for name, records in sheets.items():

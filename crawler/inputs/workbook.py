@@ -10,6 +10,9 @@ from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError, fromstring, iterparse
 from zipfile import BadZipFile, ZipFile
 
+lazy from openpyxl.utils import rows_from_range
+lazy from openpyxl.utils.cell import coordinate_to_tuple
+
 from crawler.errors import needs_extra
 from crawler.inputs.cells import Record, tidy
 from crawler.inputs.layout import Unclear
@@ -49,9 +52,6 @@ def _text(value: Any) -> str:
 
 def _hyperlinks(archive: ZipFile, sheet_path: str) -> dict[int, dict[int, str]]:
     """Links by line and column. A read-only sheet omits them, as they are stored after its rows."""
-    from openpyxl.utils import rows_from_range
-    from openpyxl.utils.cell import coordinate_to_tuple
-
     links: dict[int, dict[int, str]] = defaultdict(dict)
     folder, name = posixpath.split(sheet_path)
     try:

@@ -1,7 +1,5 @@
 """What a site says about its limits. A header that makes no sense says nothing."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator
@@ -93,5 +91,5 @@ def _date(value: str) -> float | None:
     try:
         moment = parsedate_to_datetime(value)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

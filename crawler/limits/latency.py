@@ -4,8 +4,6 @@ Latency is judged on batches in sending order, one batch at a time: in order of 
 pages come first, and a mix of quick and slow ones would look like a trend.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

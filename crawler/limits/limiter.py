@@ -4,8 +4,6 @@ The user's limits are ceilings. Below them the tightest of three decides: what t
 (refusals.py), what slows it down (latency.py) and what it announces (quota.py).
 """
 
-from __future__ import annotations
-
 import math
 from enum import Enum, auto
 

@@ -1,7 +1,5 @@
 """Evenly spaced starts. Time that went unused is never made up in a burst."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

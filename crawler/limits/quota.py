@@ -1,7 +1,5 @@
 """What is left of a quota that the site announces. Open requests count as spent."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Refusals of requests that were already on their way are ignored. Refusals with n
 them mean that the site wants time, so they lengthen a wait and leave the window alone.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 

@@ -4,8 +4,6 @@ They are only when they come much thicker than is usual for the site, and only f
 slowing down may still cure them.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Its size is a number of open requests, with starts spaced by round trip / size. 
 and far below 1 on a quick site with a low rate limit.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -5,6 +5,8 @@ import os
 import zlib
 from pathlib import Path
 
+lazy from isal import isal_zlib
+
 from crawler.outputs import disk
 
 _GZIP_MEMBER = 16 + zlib.MAX_WBITS
@@ -14,8 +16,6 @@ def encode(items: list[str], gzipped: bool = False) -> bytes:
     text = "\n".join([*items, ""]).encode()
     if not gzipped:
         return text
-    from isal import isal_zlib
-
     return isal_zlib.compress(text, wbits=_GZIP_MEMBER)
 
 

@@ -27,7 +27,7 @@ class Checkpoint(NamedTuple):
     crc: int = 0
     headroom: int = 0  # Bytes that may follow before the next checkpoint. Zero after a clean stop.
 
-    def after(self, items: int, data: bytes) -> "Checkpoint":
+    def after(self, items: int, data: bytes) -> Checkpoint:
         crc, size = zlib.crc32(data, self.crc), len(data)
         return Checkpoint(
             self.position + items, self.start, self.end + size, crc, self.headroom - size

@@ -32,7 +32,7 @@ class FilesPipeline:
         async def entry(link: str) -> dict[str, Any]:
             try:
                 url = urls.parse(page.urljoin(link) if page else link)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 return {"url": link, "error": "not an http or https URL"}
             request = page.follow(url) if page else Request(url)
             request.save_to = f"{urls.host(url)}/"

@@ -26,7 +26,7 @@ class Rejected:
     lost: bool = True
 
     @classmethod
-    def of(cls, item: Any, failure: Failure, lost: bool = True) -> "Rejected":
+    def of(cls, item: Any, failure: Failure, lost: bool = True) -> Rejected:
         try:
             shown = encode(item)
         except Failure:
@@ -119,6 +119,6 @@ def _mapping(value: Any) -> dict[Any, Any]:
 def _is_writable(value: Any) -> bool:
     try:
         _to_json(value)
-    except (PydanticSerializationError, ValueError):
+    except PydanticSerializationError, ValueError:
         return False
     return True

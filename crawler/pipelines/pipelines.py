@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from crawler import usercode
 from crawler.errors import CannotContinue, CloseSpider, DropItem, Failure, UsageError
@@ -14,7 +14,6 @@ from crawler.spiders.base import Spider
 from crawler.spiders.results import is_item
 from crawler.threads import ThreadPool
 
-T = TypeVar("T")
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
 
 _DRAINING = 0.1  # seconds for which flush() waits for the items that are inside a pipeline
@@ -114,7 +113,7 @@ class Pipelines:
                 batch = await self._between_flushes(partial(self._thread.run, apply_all))
         return [item if isinstance(item, Rejected) else _encoded(item) for item in batch]
 
-    async def _between_flushes(self, step: Callable[[], Awaitable[T]]) -> T:
+    async def _between_flushes[T](self, step: Callable[[], Awaitable[T]]) -> T:
         """Run a step while no flush() does, since that may be about to clear its rows."""
         while not self._admitting.is_set():
             await self._admitting.wait()
@@ -162,7 +161,7 @@ class Pipelines:
     def _method(self, pipeline: Any, name: str, arguments: int) -> Callable[..., Any]:
         """The method, bound to the spider if it takes that as one more argument, as in Scrapy."""
         method: Callable[..., Any] = getattr(pipeline, name)
-        extra = list(inspect.signature(method).parameters.values())[arguments:]
+        extra = list(usercode.parameters_of(method).values())[arguments:]
         if extra and extra[0].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD:
             return partial(method, **{extra[0].name: self._spider})
         return method

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from crawler.errors import UsageError
 from crawler.reporting.report import Report
+lazy from crawler.reporting import html
 
 
 def check(path: Path) -> None:
@@ -20,8 +21,6 @@ def check(path: Path) -> None:
 
 def write(report: Report, path: Path, again: str) -> None:
     if path.suffix.lower() == ".html":
-        from crawler.reporting import html
-
         content = html.page(report, again)
     else:
         timeline = [sample._asdict() for sample in report.timeline]

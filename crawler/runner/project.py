@@ -11,6 +11,7 @@ from types import ModuleType
 from crawler import usercode
 from crawler.errors import UsageError, suggestion
 from crawler.spiders.base import Spider
+lazy from crawler.spiders.site import site_spider
 
 
 def find_root(start: Path | None = None) -> Path:
@@ -53,8 +54,6 @@ def catalogue(root: Path) -> Catalogue:
 def find_spider(root: Path, target: str) -> type[Spider]:
     """`target` is a spider's name, a .py file, or the URL of a site to crawl whole."""
     if re.match(r"https?://", target, re.I):
-        from crawler.spiders.site import site_spider
-
         return site_spider(target)
     if target.endswith(".py"):
         return _only_spider_in(Path(target).resolve(), root)

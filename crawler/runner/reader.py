@@ -64,7 +64,7 @@ class ItemStream(AsyncIterator[dict[str, Any]]):
 class _Feed:
     """Runs the crawl, and keeps one batch of its items ready."""
 
-    _running: set["_Feed"] = set()
+    _running: set[_Feed] = set()
 
     def __init__(self, run_options: AbstractContextManager[RunOptions]) -> None:
         self.is_left = False

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import signal
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 
@@ -25,8 +25,6 @@ from crawler.store.thread import StoreThread
 from crawler.store.worker import Worker
 
 logger = logging.getLogger("crawler")
-
-T = TypeVar("T")
 
 
 class Run:
@@ -141,7 +139,7 @@ class Run:
             self._reason = message
 
 
-def run_on_new_loop(main: Coroutine[Any, Any, T]) -> T:
+def run_on_new_loop[T](main: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on uvloop. A sys.exit() in any task ends the loop, and is no success."""
     try:
         return uvloop.run(main)

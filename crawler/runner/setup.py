@@ -4,7 +4,6 @@ import logging
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from crawler import outputs
 from crawler.errors import CannotContinue
@@ -19,9 +18,7 @@ from crawler.scraper.start import InvalidUrl
 from crawler.store import metadata, migrations, queries
 from crawler.store.closing import requeue_lost
 from crawler.store.shared_state import Shared
-
-if TYPE_CHECKING:
-    from crawler.inputs import UrlList
+lazy from crawler.inputs import BadLine, UrlList
 
 logger = logging.getLogger("crawler")
 
@@ -93,8 +90,6 @@ class CrawlSetup:
         return named
 
     def url_list(self) -> Iterator[Request | InvalidUrl]:
-        from crawler.inputs import BadLine
-
         rows, self._list = self._list or self._open_list(), None
         for row in rows:
             if isinstance(row, BadLine):
@@ -123,7 +118,5 @@ class CrawlSetup:
     def _targets_key(self) -> metadata.Key[list[tuple[str, bool]] | None]:
         return metadata.targets(socket.gethostname() if self.options.remote else None)
 
-    def _open_list(self) -> "UrlList":
-        from crawler.inputs import UrlList
-
+    def _open_list(self) -> UrlList:
         return UrlList(self.options.urls or "-", self.options.url_column)

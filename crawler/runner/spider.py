@@ -30,7 +30,7 @@ _SCRAPYS = {
 
 def create_spider(kind: type[Spider], settings: Settings, arguments: Mapping[str, Any]) -> Spider:
     values = {name: _typed(kind, name, value) for name, value in arguments.items()}
-    parameters = inspect.signature(kind.__init__).parameters
+    parameters = usercode.parameters_of(kind.__init__)
     for name, each in list(parameters.items())[1:]:
         is_needed = each.default is each.empty and each.kind in _NAMED
         if is_needed and name not in values:
@@ -51,7 +51,7 @@ def create_spider(kind: type[Spider], settings: Settings, arguments: Mapping[str
 def allowed_hosts(spider: Spider) -> frozenset[str]:
     try:
         return frozenset(map(urls.host_as_typed, spider.allowed_domains or ()))
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         given = spider.allowed_domains
         raise UsageError(f"allowed_domains holds something that is no domain: {given!r}") from None
 
@@ -79,7 +79,7 @@ def _check(spider: Spider, kind: type[Spider]) -> None:
 def _is_login(method: Any) -> bool:
     if not inspect.iscoroutinefunction(method):
         return False
-    return all(p.default is not p.empty for p in inspect.signature(method).parameters.values())
+    return all(p.default is not p.empty for p in usercode.parameters_of(method).values())
 
 
 def _starts_itself(kind: type[Spider]) -> bool:
@@ -116,7 +116,7 @@ def _annotations(kind: type[Spider]) -> dict[str, Any]:
     """Every argument that the spider declares, with its type, or None where it has none."""
     own = [base for base in reversed(kind.__mro__) if not base.__module__.startswith("crawler.")]
     defaults = {name: getattr(kind, name) for name in dir(kind) if not name.startswith("_")}
-    for each in list(inspect.signature(kind.__init__).parameters.values())[1:]:
+    for each in list(usercode.parameters_of(kind.__init__).values())[1:]:
         if each.kind in _NAMED:
             defaults[each.name] = None if each.default is each.empty else each.default
     found: dict[str, Any] = {
@@ -138,5 +138,5 @@ def _is_mentioned(kind: type[Spider], name: str) -> bool:
         return hasattr(kind, name) or bool(
             re.search(rf"\b{re.escape(name)}\b", inspect.getsource(kind))
         )
-    except (OSError, TypeError):  # typed at a prompt
+    except OSError, TypeError:  # typed at a prompt
         return False

@@ -6,11 +6,8 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
 from enum import Enum, auto
-from typing import TypeVar
 
 from crawler.threads import ThreadPool
-
-T = TypeVar("T")
 
 _STILL = 0.05  # seconds without a value, after which a source counts as waiting
 
@@ -20,9 +17,9 @@ class Pause(Enum):
     BLOCKED = auto()  # its source keeps it waiting, and may go on at any moment
 
 
-async def in_batches(
+async def in_batches[T](
     source: Iterable[T], size: int, weigh: Callable[[T], int] = lambda value: 1
-) -> AsyncGenerator[list[T] | Pause, None]:
+) -> AsyncGenerator[list[T] | Pause]:
     """Read a blocking iterable in a thread. What has arrived is given at once, however little.
 
     A `Pause` says that all has been handed over. The reader rests once its values weigh `size`.

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from crawler import usercode
 from crawler.budget import MemoryBudget
@@ -19,8 +19,6 @@ from crawler.scraper.output_filter import OutputFilter
 from crawler.scraper.turns import NO_PREPARATION, Preparation, Turns
 from crawler.spiders.base import Spider
 from crawler.threads import ThreadPool
-
-T = TypeVar("T")
 
 _COMPRESSION = 6  # the usual ratio for HTML
 _SMALL_OUTPUT = 10_000  # bytes; the bound on the number of pages is enough for these
@@ -47,7 +45,7 @@ class Scraper:
         """Decompress and check a page that no callback is about to get."""
         await self.examine(attempt, response, _ignore)
 
-    async def examine(
+    async def examine[T](
         self, attempt: Attempt, response: Response, look: Callable[[Response], T]
     ) -> T:
         """Read a page, and return what `look` sees in it."""
@@ -175,11 +173,11 @@ class Scraper:
             self._tree_budget.reserve(attempt, page.wire_size * ratio * _TREE_TO_BODY)
 
 
-def _on_page(step: Callable[..., T], *arguments: Any) -> T:
+def _on_page[T](step: Callable[..., T], *arguments: Any) -> T:
     """Run a step of decoding or parsing, so that whatever goes wrong costs only that page."""
     try:
         return step(*arguments)
-    except (Reschedule, Failure):
+    except Reschedule, Failure:
         raise
     except BaseException as error:  # a native parser's panic is no Exception
         raise Failure("the page cannot be parsed", usercode.one_line(error)) from error

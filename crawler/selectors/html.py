@@ -1,7 +1,5 @@
 """An HTML document. lexbor's tree is the real one; XPath runs on a mirror of it in lxml."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -12,11 +10,11 @@ from crawler.selectors import tbody
 from crawler.selectors.css import select
 from crawler.selectors.plan import plan
 from crawler.selectors.syntax import bad_css
+lazy from crawler.selectors.mirror import Mirror  # which loads lxml
+lazy from crawler.selectors.xpath import evaluate_css
 
 if TYPE_CHECKING:
     from lxml.etree import _Element
-
-    from crawler.selectors.mirror import Mirror
 
     # A match stays in the tree that it was found in until the other one is needed.
     Element = LexborNode | _Element
@@ -114,8 +112,6 @@ class HtmlDocument:
                 return select(node, steps)
             except SelectolaxError as error:
                 raise bad_css(query, error) from None
-        from crawler.selectors.xpath import evaluate_css
-
         return evaluate_css(self.as_lxml(element), query, self.namespaces, html=True)
 
     def _mirrored(self) -> Mirror:
@@ -125,8 +121,6 @@ class HtmlDocument:
 
 
 def _mirror_of(tree: LexborHTMLParser) -> Mirror:
-    from crawler.selectors.mirror import Mirror  # which loads lxml
-
     return Mirror(tree)
 
 

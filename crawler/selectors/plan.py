@@ -4,8 +4,6 @@ lexbor has no notion of the element that a query starts from, nor of text. Both 
 elements as attributes (marks) while a query runs, which makes them ordinary CSS.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 

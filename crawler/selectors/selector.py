@@ -1,15 +1,16 @@
 """What users hold: one match, and a list of matches."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, SupportsIndex, overload
 
 from selectolax.lexbor import LexborNode
+lazy from w3lib.html import replace_entities
 
 from crawler.selectors.html import HtmlDocument
 from crawler.selectors.nesting import parse_html
+lazy from crawler.selectors.numbers import read_number
+lazy from crawler.selectors.xml import XmlDocument, parse_xml
 
 Regex = str | re.Pattern[str]
 Namespaces = Mapping[str, str] | None
@@ -61,8 +62,6 @@ class Selector:
         if type not in ("html", "xml", None):
             raise ValueError(f'A selector\'s type is "html" or "xml", not {type!r}.')
         if type == "xml" or (type is None and _XML_DECLARATION.match(text)):
-            from crawler.selectors.xml import XmlDocument, parse_xml
-
             self._document, self._match = XmlDocument(), parse_xml(text)
         else:
             tree = parse_html(text)
@@ -143,8 +142,6 @@ class Selector:
 
     def number(self) -> float | None:
         """The number in a text such as "$1,299.00" or "19,99 €"."""
-        from crawler.selectors.numbers import read_number
-
         return read_number(self.text())
 
     def drop(self) -> None:
@@ -251,6 +248,4 @@ class SelectorList(list[Selector]):
 def _unescape(text: str) -> str:
     if "&" not in text:
         return text
-    from w3lib.html import replace_entities
-
     return replace_entities(text, keep=["lt", "amp"])

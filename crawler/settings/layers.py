@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+lazy from difflib import get_close_matches
 
 from crawler.errors import UsageError
 from crawler.http import urls
@@ -113,6 +114,4 @@ def _from_text(keys: list[str], text: str, source: str) -> Layer:
 
 
 def _resembles(word: str, keys: list[str]) -> bool:
-    from difflib import get_close_matches
-
     return bool(get_close_matches(word, keys, cutoff=0.8))

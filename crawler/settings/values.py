@@ -61,7 +61,7 @@ def _per_second(value: Any) -> Any:
     count, _, period = value.replace(" per ", "/").partition("/")
     try:
         return float(count) / float(_seconds(period or "s"))
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise ValueError('write a rate such as "5/s" or "30/min"') from None
 
 

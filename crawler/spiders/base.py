@@ -1,7 +1,5 @@
 """The spider: where to start, and what to make of each page."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Picks out the links on a page that are worth following."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

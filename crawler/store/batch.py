@@ -103,7 +103,7 @@ class Pages:
     def rows(self) -> int:
         return len(self.finished) + len(self.items) + len(self.rejects)
 
-    def extend(self, other: "Pages") -> None:
+    def extend(self, other: Pages) -> None:
         self.finished += other.finished
         self.items += other.items
         self.spilled += other.spilled

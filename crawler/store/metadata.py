@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import Any, NamedTuple
 
 LIMIT_REACHED = "--limit"  # the reason of that kind of early close
 
@@ -17,7 +15,7 @@ class Closing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Key(Generic[T]):
+class Key[T]:
     name: str
     # Given the stored value, or None where there is none, it returns what `Store.get` does.
     read: Callable[[Any], T] = lambda stored: stored

@@ -24,8 +24,6 @@ DOUBTFUL_ALIAS until some request asks for that page in its own right (confirm_a
 Each function needs a transaction, and leaves the job's counts to its caller.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any

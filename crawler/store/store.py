@@ -3,15 +3,13 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from crawler.store import metadata, schema, states
 from crawler.store.batch import START_ID, ItemRow, Reject, Totals
 from crawler.store.database import Database, Row, how_many_fit, pack
 from crawler.store.shared_state import Shared
 from crawler.store.states import UNKNOWN_OUTCOME, RequestState
-
-T = TypeVar("T")
 
 READ_ROWS, READ_BYTES = 5000, 2_000_000  # the most that is read at a time
 
@@ -24,11 +22,11 @@ class Store:
 
     # Metadata
 
-    def get(self, key: metadata.Key[T]) -> T:
+    def get[T](self, key: metadata.Key[T]) -> T:
         rows = self.database.select("value", "FROM facts WHERE name = ?", key.name)
         return key.read(json.loads(rows[0][0]) if rows else None)
 
-    def put(self, key: metadata.Key[T], value: T) -> None:
+    def put[T](self, key: metadata.Key[T], value: T) -> None:
         on_conflict = "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
         self.insert("facts", "name TEXT, value TEXT", [(key.name, json.dumps(value))], on_conflict)
 

@@ -117,7 +117,7 @@ def compact(data: Any) -> str:
 def _is_stored_json(text: str) -> bool:
     try:
         return text.startswith('{"') and compact(json.loads(text)) == text
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

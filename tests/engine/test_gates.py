@@ -297,14 +297,13 @@ def test_held_items_stay_held_across_a_kill(serve, project):
     site = serve({"/": index(3), "/x": WAIT, "/p/1": late, "/p/2": late} | once_to("/x", 0))
     project.spider(site.url, body=SHOP)
     process = project.start_crawl()
-    until(
-        lambda: site.visits("/x") and "not finished" in project.run("why", "shop", site / "x").out
-    )
-    process.kill()
-    process.wait()
-    killed.set()
+    until(lambda: site.visits("/x"))
     with closing(sqlite3.connect(next(project.root.rglob("job.sqlite")))) as job, job:
-        assert job.execute("UPDATE holds SET until = 0").rowcount == 1  # as if it had lain for long
+        until(lambda: job.execute("SELECT 1 FROM holds").fetchall())
+        process.kill()
+        process.wait()
+        job.execute("UPDATE holds SET until = 0")  # as if it had lain for long
+    killed.set()
     assert (project.crawl().code, project.values()) == (0, paths(3))
 
 

@@ -1,19 +1,14 @@
 import gzip
 import io
 import random
-import sys
 import zlib
+from compression import zstd
 
 import brotli
 import pytest
 
 from crawler.errors import Failure, NetworkError
 from crawler.http.compression import MAX_CODINGS, PIECE, Decoder, decompress
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 PAGE = str(random.Random(1).sample(range(10_000), 300)).encode()
 NO_LIMIT = 2**63

@@ -1,7 +1,5 @@
 """A crawl of a modelled site on a simulated clock, with late timers and a jittery network."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import math

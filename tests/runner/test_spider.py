@@ -85,3 +85,17 @@ def test_spiders_share_no_state(create):
     kind = type("Keeper", (Spider,), {"state": {"seen": []}})
     create(kind).state["seen"].append(1)
     assert create(kind).state == {"seen": []}
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(serve, project, cli):
+    project.write("settings.toml", 'pipelines = ["pipelines.typed.Typed"]')
+    project.write(
+        "pipelines/typed.py", "class Typed:\n  def process_item(self, item: Row): return item"
+    )
+    body = """
+    def __init__(self, client: Client | None = None): pass
+    async def login(self, again: Flag = False): pass
+    def parse(self, response): yield {}
+    """
+    project.spider(serve({"/": ""}).url, body=body)
+    assert cli("crawl", "shop").code == 0

@@ -78,6 +78,8 @@ class Lifecycle:
         if entry.purpose.meets_challenges and (header := outcomes.challenge_in(response)):
             raise outcomes.challenged(entry.url, header)
         if outcome is outcomes.SUCCESS:
+            if response.url != entry.url and self.renderer.is_wanted(attempt, response):
+                await self.targets.check_rendered(attempt, response)
             if entry.history:
                 await self.targets.check(attempt, response)
             elif not entry.purpose.stored:

@@ -62,10 +62,19 @@ class TargetCheck:
     async def check_refused(self, attempt: Attempt, response: Response) -> None:
         """Raise if a 401 or a 403, which came by a redirect, is a login page or a captcha."""
         entry = attempt.entry
-        if await self._is_in_doubt(attempt):
+        if await self._is_in_doubt(attempt, entry.url):
             signs = await self.scraper.examine(attempt, response, _sign_reader(entry))
             if signs.gate:
                 raise self._gated(attempt, signs.gate)
+
+    async def check_rendered(self, attempt: Attempt, response: Response) -> None:
+        """Raise if a script has taken the page to a login page or a captcha."""
+        entry = attempt.entry
+        if await self._is_in_doubt(attempt, response.url):
+            named = addresses.named_gate(response.url, (*entry.history, entry.url))
+            look = partial(content.shown_gate, named=named)
+            if gate := await self.scraper.examine(attempt, response, look):
+                raise self._gated(attempt, gate, response.url)
 
     async def check_unfetched(self, attempt: Attempt, skip: Skipped) -> Failure:
         """What it means that a redirect has led to a URL which may not be fetched.
@@ -73,7 +82,7 @@ class TargetCheck:
         Login pages are often forbidden by robots.txt, or lie on another site.
         """
         entry = attempt.entry
-        if not await self._is_in_doubt(attempt):
+        if not await self._is_in_doubt(attempt, entry.url):
             return skip
         if gate := addresses.named_gate(entry.url, entry.history):
             return self._gated(attempt, gate)
@@ -128,11 +137,10 @@ class TargetCheck:
             Verdict.PAGE if verdict is Verdict.CATCH_ALL and not entry.purpose.stored else verdict
         )
 
-    def _gated(self, attempt: Attempt, gate: Gate) -> Gated:
-        entry = attempt.entry
-        gated = Gated(f"redirected to {gate} {_WAY_OUT}", entry.url)
+    def _gated(self, attempt: Attempt, gate: Gate, url: str = "") -> Gated:
+        gated = Gated(f"redirected to {gate} {_WAY_OUT}", url or attempt.entry.url)
         if gate is Gate.LOGIN and self._may_be_for_members(attempt):
-            gated.or_skipped = Filtered(f"a members' page: {gated.cause}", entry.url)
+            gated.or_skipped = Filtered(f"a members' page: {gated.cause}", gated.detail)
         return gated
 
     def _may_be_for_members(self, attempt: Attempt) -> bool:
@@ -140,9 +148,9 @@ class TargetCheck:
         is_unchosen = attempt.entry.depth and attempt.callback in self.spider._link_callbacks
         return bool(is_unchosen) and not hasattr(self.spider, "login")
 
-    async def _is_in_doubt(self, attempt: Attempt) -> bool:
+    async def _is_in_doubt(self, attempt: Attempt, target: str) -> bool:
         entry = attempt.entry
-        if self._is_exempt(attempt) or addresses.only_tidies(entry.first_url, entry.url):
+        if self._is_exempt(attempt) or addresses.only_tidies(entry.first_url, target):
             return False
         return not await self._is_way_in(entry)
 

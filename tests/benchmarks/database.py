@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from crawler.limits.shares import ShareRequest
-from crawler.store.batch import FinishedRequest, Pages
+from crawler.store.batch import FinishedRequest, ItemRow, Pages
 from tests.store.databases import Place, Server
 from tests.store.steps import SHOP, joined, link, tell
 
@@ -37,7 +37,7 @@ class Job:
         result = tell(
             self._worker,
             added=found,
-            pages=Pages(finished, [(id, SHOP, ITEM) for id in self._held]),
+            pages=Pages(finished, [ItemRow(id, SHOP, ITEM, 0) for id in self._held]),
             work={SHOP: 0},
             wants={SHOP: size},
             share_requests={SHOP: ShareRequest(8, 8, True, False)},

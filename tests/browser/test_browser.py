@@ -105,3 +105,9 @@ def test_a_login_in_the_browser(serve, crawl):
     # The first login does not last, so the second comes while pages fill the pool.
     crawled = crawl(*(site / n for n in range(4)), spider=Member, domains=RENDER)
     assert crawled.values() == ["member"] * 4
+
+
+def test_a_script_that_moves_to_a_login_page_has_met_a_gate(serve, crawl):
+    pages = {"/a": [scripted("location.replace('/x')"), "<p>a"], "/b": "<p>b"}
+    site = serve(pages | {"/x": "<p>gate</p><input type=password>"})
+    assert crawl(site / "a", site / "b", domains=RENDER).values() == ["a", "b"]

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.engine.shop import LOGIN_FORM
+from tests.engine.shop import LOGIN_FORM, QUICK
 from tests.project import Project
 from tests.site import Site, after, anchors, moved, reply, status, until
 
@@ -29,7 +29,6 @@ def parse(self, response):
 def product(self, response):
     yield {"p": response.css("p::text").get()}
 """
-QUICK = "from crawler.limits import backoff\nbackoff.FIRST_WAIT = 0.05"
 
 TROUBLES = {
     "login": lambda path: moved(f"/account?next={quote(path)}"),

@@ -5,6 +5,7 @@ from tests.site import anchors
 
 LOGIN_FORM = "<form method=post><input name=user><input type=password name=password></form>"
 
+QUICK = "from crawler.limits import backoff\nbackoff.FIRST_WAIT = 0.05"
 SHOP = """
 def parse(self, response):
     yield from response.follow_all(css="a", callback=self.product)

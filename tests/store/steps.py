@@ -10,8 +10,8 @@ from crawler.store.worker import Worker
 SHOP = "shop.example"
 
 
-def joined(place, limit=None, shared=True):
-    worker = Worker(place.open(), tokens.first(), shared, limit)
+def joined(place, limit=None, shared=True, max_depth=None):
+    worker = Worker(place.open(), tokens.first(), shared, limit, max_depth)
     worker.join()
     return worker
 

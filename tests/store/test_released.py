@@ -17,8 +17,13 @@ import httpx
 import pytest
 from pydantic import BaseModel
 
-from crawler import CannotContinue, Spider
+from crawler import CannotContinue, Request, Spider
+from crawler.store import migrations
+from crawler.store.keys import key_of
 from crawler.store.schema import FORMAT
+from crawler.store.serializer import RequestSerializer
+from crawler.store.sqlite import Sqlite
+from crawler.store.store import Store
 from crawler.testing import run_spider
 
 RELEASED = Path(__file__).parent / "released"
@@ -111,6 +116,30 @@ def test_an_old_job_is_finished_and_its_cache_replayed(project, monkeypatch, num
     assert len((project.root / "items.csv").read_text().splitlines()) == 4
     # From format 2 on, the cache keeps no redirect whose page had not come when the crawl stopped.
     assert crawl({f"{SITE}/moved": MOVED} if number > 1 else {}).report.items == 3
+
+
+def test_format_1_gets_the_new_keys_and_its_block_pages_are_lost(project):
+    restore(RELEASED / "format-1.json", project.root)
+    store = Store(Sqlite(next(project.root.rglob("job.sqlite"))))
+    request = Request(f"{SITE}/a", headers={"Accept-Language": "cs"}, meta={"row": {"sku": "A"}})
+    serialized = RequestSerializer(None).serialize(request)
+    rows = [
+        (f"{SITE}/a", request.url, serialized, "queued", None),
+        (f"{SITE}/a 1.1", request.url, serialized, "queued", None),  # with dont_filter
+        ("blocked", SITE, None, "done", f"{SITE}/captcha?from=a"),
+        ("not blocked", SITE, None, "done", f"{SITE}/captcha-solvers"),
+    ]
+    store.insert("requests", "key TEXT, url TEXT, recipe TEXT, state TEXT, landed TEXT", rows)
+    store.share({("block", f"{SITE}/captcha"): "1"})
+    with closing(store.database):
+        migrations.upgrade(store)
+        key = key_of(request, {"sku": "A"})
+        assert store.database.select("key; state", "FROM requests ORDER BY id")[-4:] == [
+            [key, "queued"],
+            [f"{key} 1.1", "queued"],
+            ["blocked", "lost"],
+            ["not blocked", "done"],
+        ]
 
 
 if __name__ == "__main__":

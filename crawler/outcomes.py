@@ -44,10 +44,8 @@ class Outcome:
     retried: bool = False
     not_processed: bool = False  # the site did not act on it, so even a POST may go again
     cached: bool = False
-    is_wrong_page: bool = (
-        False  # another try begins at the first URL, and the cache forgets this one
-    )
-    retried_once: bool = False  # where it is doubtful, it is believed only the second time
+    is_wrong_page: bool = False  # another try begins at the first URL, and the cache forgets it
+    retried_once: bool = False  # after a temporary redirect, it is believed only the second time
 
     @property
     def is_refusal(self) -> bool:
@@ -152,8 +150,6 @@ def classify(attempt: Attempt, result: Result, handled: Container[int]) -> Outco
         outcome = of_response(response) if response else OTHER
     if purpose is purposes.PROBE and isinstance(result, Failure):  # that page has worked before
         return _of_failed_probe(attempt, outcome)
-    if purpose is purposes.RECHECK:  # whoever waits for it draws the conclusion
-        return OTHER
     if outcome is FORBIDDEN and response:
         is_expected = response.status in handled or purpose is purposes.ROBOTS
         return CLIENT_ERROR if is_expected else FORBIDDEN

@@ -24,7 +24,7 @@ class Renderer:
         wanted = attempt.request.render
         if not (attempt.domain.rule.render if wanted is None else wanted):
             return False
-        is_page = outcomes.of_response(response) is outcomes.SUCCESS and not response.file
+        is_page = outcomes.of_response(response) is outcomes.SUCCESS and not attempt.request.save_to
         is_page = is_page and response.is_html and not outcomes.challenge_in(response)
         return is_page and attempt.entry.purpose.for_spider
 

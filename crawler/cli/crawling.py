@@ -18,6 +18,7 @@ from crawler import usercode
 from crawler.cli import console
 from crawler.engine.engine import GRACE
 from crawler.engine.watchdog import blocking_place
+from crawler.http import urls
 from crawler.jobs import Job
 from crawler.reporting import files
 from crawler.reporting.report import Report
@@ -52,7 +53,7 @@ def run(
         return
     _tune_process()
     report = run_on_new_loop(_crawl(setup, job, log))
-    name = options.settings.redact(name)  # it may be a URL
+    name = urls.without_password(name, "PASSWORD")  # it may be a URL
     again = shlex.join([name, "--job", options.job] if options.job else [name])
     if options.remote:
         again += " --store ..."

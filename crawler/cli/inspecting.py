@@ -15,6 +15,7 @@ import typer
 
 from crawler.cli import arguments, console
 from crawler.errors import UsageError
+from crawler.http import urls
 from crawler.jobs import Job, JobOptions, jobs_of, secret_arguments
 from crawler.outputs import Outputs, Target
 from crawler.outputs.formats.delimited import as_cell
@@ -79,7 +80,7 @@ def status(found: OpenedJob, name: str, report_file: Path | None) -> None:
     if not report.finished:
         workers = len(found.job.store.live_workers(within=3))
         report.reason = f"running, with {counted(workers, 'worker')}" if workers else "not running"
-    name = found.settings.redact(name)
+    name = urls.without_password(name, "PASSWORD")
     console.print_summary(report, name, err=False)
     console.print_row("Job", report.job, err=False)
     if report_file:

@@ -66,7 +66,7 @@ class Downloader:
         if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
         coding = headers.text(incoming.headers, b"content-encoding")
-        if request.save_to and outcome is outcomes.SUCCESS and not outcomes.challenge_in(incoming):
+        if request.save_to and outcome is outcomes.SUCCESS and not _may_be_gate(attempt, incoming):
             response = Response(request.url, status, incoming.headers, b"", request)
             response.file = await self._save(attempt, incoming, coding, deadline)
             return response
@@ -117,6 +117,16 @@ class Downloader:
         return await self._files.save(
             self._files.name(attempt.request.save_to or "", url), url, pieces()
         )
+
+
+def _may_be_gate(attempt: Attempt, incoming: WireResponse) -> bool:
+    """Whether what came for a file must be judged first. The lifecycle then saves it."""
+    is_page = "html" in headers.text(incoming.headers, b"content-type").lower()
+    length = headers.text(incoming.headers, b"content-length")
+    is_large = length.isdecimal() and len(length) > 6  # a file under the wrong type
+    if attempt.entry.history and is_page and not is_large:
+        return True
+    return outcomes.challenge_in(incoming) is not None
 
 
 def _connect_timeout(attempt: Attempt) -> float:

@@ -22,6 +22,8 @@ from crawler.errors import CannotContinue, Failure
 from crawler.http import urls
 from crawler.http.response import SavedFile
 
+PAGE_FOR_A_FILE = "a web page in place of the file"
+
 _WRITE_SIZE = 2**18
 _LONGEST_NAME = 200  # bytes; file systems take 255
 _NAME_AT_FAULT = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EILSEQ)
@@ -58,7 +60,7 @@ class FileStore:
                 if len(start) < SAMPLE:
                     start += piece[:SAMPLE]
                     if is_page_in_place_of(name, start):
-                        raise Failure("a web page in place of the file", str(name))
+                        raise Failure(PAGE_FOR_A_FILE, str(name))
                 digest.update(piece)
                 size += len(piece)
                 buffer += piece
@@ -71,6 +73,12 @@ class FileStore:
                 await file.close()
                 path = await asyncio.to_thread(self._put_in_place, part, name, url)
         return SavedFile(path, size, digest.hexdigest())
+
+    async def save_page(self, save_to: str, url: str, body: bytes) -> SavedFile:
+        async def whole() -> AsyncIterator[bytes]:
+            yield body
+
+        return await self.save(self.name(save_to, url), url, whole())
 
     def find(self, name: PurePosixPath, url: str) -> SavedFile | None:
         """This URL's file, if an earlier request has saved it. Blocks."""

@@ -124,7 +124,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         middleware.append(Passwords(frontier.passwords, job_state.has_started))
         middleware.append(Cookies(spider.cookies))  # for the URL that users have settled on
         if options.cache:  # a replayed response sets its cookies, and needs nothing below
-            middleware.append(cache := Cache(options.cache, frontier.retries_of))
+            middleware.append(cache := Cache(options.cache, frontier.restarts_of))
             closing.push_async_callback(cache.close)
             events.subscribe(AttemptEnded, cache.forget_if_rejected)
         middleware.append(Proxies(settings, job_state))
@@ -150,13 +150,14 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         options.subscribe(events)
 
         outages = OutageDetector(frontier, page_budget, events)
-        missing = MissingPages(frontier, page_budget)
+        missing = MissingPages(frontier)
         lifecycle = Lifecycle(
             frontier=frontier,
             slots=slots,
             middleware=chain(middleware, downloader),
             renderer=renderer,
             targets=TargetCheck(spider, frontier, scraper),
+            files=files,
             scraper=scraper,
             retry=RetryPolicy(outages, missing, login.after_gate if login else None),
             outages=outages,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from crawler import outcomes
 from crawler.browser import Renderer
 from crawler.budget import MemoryBudget
+from crawler.downloader import FileStore
 from crawler.engine import redirects
 from crawler.engine.missing import MissingPages
 from crawler.engine.outages import OutageDetector
@@ -28,6 +29,7 @@ class Lifecycle:
     middleware: Next  # with the downloader at its end
     renderer: Renderer
     targets: TargetCheck
+    files: FileStore
     scraper: Scraper
     retry: RetryPolicy
     outages: OutageDetector
@@ -48,9 +50,7 @@ class Lifecycle:
             result = await self._check_hop(attempt, result)
         outcome = outcomes.classify(attempt, result, self.handled)
         if outcome.is_wrong_page and attempt.entry.history:  # the site that sent it there answers
-            attempt.domain = self.frontier.domain_of(attempt.entry.first_url)
-        if outcome is outcomes.SUCCESS and attempt.domain.wrong_pages.has_any:
-            await self.missing.page_came(attempt)
+            attempt.domain = self.frontier.domain_for(attempt.entry.first_url)
         decision = await self.retry.decide(attempt, outcome, result)
         if isinstance(decision, Failure):
             outcome, decision = await self._offer_to_spider(attempt, outcome, decision)
@@ -82,13 +82,18 @@ class Lifecycle:
                 await self.targets.check_rendered(attempt, response)
             if entry.history:
                 await self.targets.check(attempt, response)
+                if (save_to := attempt.request.save_to) and not response.file:
+                    response.file = await self.files.save_page(
+                        save_to, entry.first_url, response.body
+                    )
             elif not entry.purpose.stored:
                 await self.scraper.read(attempt, response)
             return
         if outcome is outcomes.REDIRECT:
-            redirects.follow(attempt, response, self.handled)
             if entry.purpose is purposes.PROBE:
-                self.targets.probe_redirected(entry.url, redirects.location(response) or "")
+                self.targets.check_probe(attempt, response)
+                return
+            redirects.follow(attempt, response, self.handled)
         elif entry.history and outcome in (outcomes.UNAUTHORIZED, outcomes.FORBIDDEN):
             await self.targets.check_refused(attempt, response)
         if outcome.retried or not self._is_handled(attempt, response):
@@ -151,6 +156,8 @@ class Lifecycle:
                 self.frontier.fail(attempt.entry, decision)
             case CloseSpider():
                 self.frontier.close_job(attempt.entry, decision)
+        if outcome is outcomes.SUCCESS:
+            self.missing.page_came(attempt)
         self.page_budget.release(attempt)
         self.events.emit(AttemptEnded(attempt, outcome, decision))
 

@@ -1,63 +1,56 @@
 """Finds out whether a site's 404s and catch-alls can be believed, by asking again for a few.
 
-Each is skipped in doubt. Once the site proves to have said "not found" of a page that it has, they
-are all queued again, and each later one gets a second try.
+Each is skipped in doubt, and now and then one is queued again as a sample. Once the site proves to
+have said "not found" of a page that it has, they all are, and each later one gets a second try.
 """
 
 from dataclasses import dataclass
 
-from crawler.budget import MemoryBudget
-from crawler.errors import Failure
 from crawler.frontier import Attempt, Domain, Frontier
-from crawler.limits.breaker import ProbePage
-from crawler.store.batch import UNSAMPLED, Doubt
+from crawler.store.batch import UNSAMPLED, Doubt, MissingSample
 from crawler.store.keys import digest
 
 
 @dataclass
 class MissingPages:
     frontier: Frontier
-    page_budget: MemoryBudget
 
-    def add(self, attempt: Attempt, is_404: bool, run: float) -> None:
-        """Count a missing page. A 404 is sampled where it came, and any other at its first URL."""
+    def add(self, attempt: Attempt, run: float) -> None:
+        """Count a request that is about to be skipped after its first miss."""
         entry, domain = attempt.entry, attempt.domain
-        if not entry.purpose.stored or not entry.began_as_get:
-            return
-        names = [_unsampled(attempt)] if entry.rechecked else [_unsampled(attempt), _all(domain)]
-        # What an errback makes of it is held back, as it may be wrong.
-        entry.doubts += (Doubt(tuple(names), holds=attempt.request.errback is not None),)
-        if not attempt.request.save_to:
-            page = ProbePage(entry.url, entry.serialized) if is_404 else ProbePage(*entry.first)
-            domain.wrong_pages.add_missing(attempt.callback, page, run)
+        if entry.purpose.stored and entry.began_as_get:
+            # What an errback makes of it is held back, as it may be wrong.
+            has_errback = attempt.request.errback is not None
+            entry.doubts += (Doubt((_unsampled(attempt), _all(domain)), holds=has_errback),)
+            domain.wrong_pages.add_missing(attempt.callback, entry.id, run)
 
-    async def sample(self, attempt: Attempt) -> bool:
-        """Ask again for one missing page, if that is due. Returns whether it has come.
+    def sample(self, attempt: Attempt) -> bool:
+        """Queue a skipped request again, if a sample is due. True if it is to be this one.
 
         Call it only once a page of the same callback has shown that any spell is over.
         """
-        domain = attempt.domain
-        if not (page := domain.wrong_pages.take_sample(attempt.callback)):
+        if not (request := attempt.domain.wrong_pages.take_sample(attempt.callback)):
             return False
-        self.page_budget.release(attempt)
-        try:
-            await self.frontier.recheck(page)
-        except Failure:
-            domain.wrong_pages.expect_gaps()
-            self.frontier.settle_doubt(_unsampled(attempt), is_wrong=False)
-            return False
-        self.frontier.settle_doubt(_unsampled(attempt), is_wrong=True)
-        self.distrust(domain)
-        return True
+        self.frontier.sample_missing(MissingSample(request, _unsampled(attempt)))
+        return request == attempt.entry.id
+
+    def page_came(self, attempt: Attempt) -> None:
+        entry = attempt.entry
+        if entry.misses:
+            self.distrust(self.frontier.domain_for(entry.first_url))
+        if entry.shared_target and not any(
+            each.names == entry.shared_target for each in entry.doubts
+        ):
+            for name in entry.shared_target:  # it was sent there for a while only
+                self.frontier.declare_gate(name)
+        if attempt.domain.wrong_pages.has_any:
+            attempt.domain.wrong_pages.add_page(attempt.callback, attempt.sent)
+            self.sample(attempt)
 
     def distrust(self, domain: Domain) -> None:
         if not domain.wrong_pages.is_unreliable:
             domain.wrong_pages.is_unreliable = True
-            self.frontier.settle_doubt(_all(domain), is_wrong=True)
-
-    async def page_came(self, attempt: Attempt) -> None:
-        attempt.domain.wrong_pages.add_page(attempt.callback, attempt.sent)
-        await self.sample(attempt)
+            self.frontier.retry_missing(_all(domain))
 
 
 def _all(domain: Domain) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from crawler.budget import MemoryBudget
+from crawler.errors import Failure, HttpError
 from crawler.events import BreakerChanged, Events
 from crawler.frontier import Attempt, Domain, Frontier, purposes
 from crawler.frontier.domain import UnjudgedFailure
@@ -44,10 +45,14 @@ class OutageDetector:
         else:
             attempt.domain.breaker.probe_redirected(time.monotonic())
 
-    def failed(self, attempt: Attempt, cause: str, symptom: Symptom) -> Fault:
+    def failed(self, attempt: Attempt, failure: Failure, symptom: Symptom) -> Fault:
         entry, domain, now = attempt.entry, attempt.domain, time.monotonic()
         breaker, before = domain.breaker, domain.breaker.state
-        fault = Fault(attempt.sent, now, symptom, cause, attempt.callback)
+        is_wrong_page = symptom in (Symptom.MISSING, Symptom.GATE)
+        at_first_url = is_wrong_page and not (entry.history and isinstance(failure, HttpError))
+        fault = Fault(
+            attempt.sent, now, symptom, failure.as_symptom, attempt.callback, at_first_url
+        )
         if symptom is not Symptom.MISSING:
             domain.errors += 1
         entry.first_failed = min(entry.first_failed, now)
@@ -105,9 +110,12 @@ def _as_probe_page(attempt: Attempt) -> ProbePage | None:
     entry, request = attempt.entry, attempt.request
     if not entry.purpose.stored or request.method != "GET" or request.save_to:
         return None
-    if entry.history and not entry.began_as_get:  # the result of a form may be there only once
+    if not entry.history:
+        return ProbePage(entry.url, entry.serialized)
+    if not entry.began_as_get:  # the result of a form may be there only once
         return ProbePage(entry.url, entry.serialized, is_doubted=True)
-    return ProbePage(entry.url, entry.serialized, bool(entry.doubts))
+    first_target = (*entry.history, entry.url)[1]
+    return ProbePage(entry.url, entry.serialized, bool(entry.doubts), (*entry.first, first_target))
 
 
 def _is_kept_waiting(attempt: Attempt) -> bool:

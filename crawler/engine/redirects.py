@@ -37,7 +37,7 @@ def location(response: Response) -> str | None:
 
 def follow_refresh(attempt: Attempt, response: Response) -> None:
     """Raise Redirect if the page only sends its reader on. This parses the page."""
-    if not response.is_html or response.file:
+    if not response.is_html or attempt.request.save_to:
         return
     contents = [
         tag.attributes.get("content")

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from crawler import outcomes
 from crawler.engine.missing import MissingPages
 from crawler.engine.outages import OutageDetector
-from crawler.errors import Blocked, Failure, Gated, HttpError, Retry
+from crawler.errors import Blocked, Failure, Gated, Retry
 from crawler.frontier import Attempt, Reschedule, purposes
 from crawler.limits.backoff import backoff
 from crawler.limits.breaker import RUN, BreakerState, Fault, Symptom
@@ -15,6 +15,7 @@ from crawler.outcomes import Decision, Outcome, Result
 
 FREE_REFUSALS = 10  # so that a URL which is always refused still ends
 FREE_503S = 2
+LATE_SAMPLE = 5  # it waits as long as a request that has failed this often
 
 # Gives the next try after a new login, or None if no login would help.
 LogInAgain = Callable[[Attempt], Awaitable[Reschedule | None]]
@@ -35,7 +36,8 @@ class RetryPolicy:
         if isinstance(decision, Reschedule):
             entry = attempt.entry
             entry.last_failed = failed_at
-            if outcome.is_wrong_page or entry.temporary_from:  # it may lead elsewhere next time
+            is_doubted = outcome.is_wrong_page or outcome.symptom is Symptom.MISSING
+            if is_doubted or entry.temporary_from:  # it may lead elsewhere next time
                 entry.restart()
         return decision
 
@@ -95,11 +97,15 @@ class RetryPolicy:
             return retry
         entry, breaker, outages = attempt.entry, attempt.domain.breaker, self._outages
         fault = self._report(attempt, outcome, gated)
-        run = attempt.domain.wrong_pages.add_gate(attempt.callback, entry.first_url)
-        if gated.or_skipped and not run.is_long:
+        run = attempt.domain.wrong_pages.gates(attempt.callback)
+        # Each page of a wiki links to a few such pages, and the queue puts those in a row.
+        siblings = run.from_page(entry.referrer)
+        run.add(entry.first_url)
+        siblings.add(entry.first_url)
+        if gated.or_skipped and not siblings.is_long:
             if await outages.site_at_fault(attempt, fault, needs_probe=True):
                 return Reschedule(backoff(1))
-            if not (run.is_long or breaker.state is BreakerState.GIVEN_UP):
+            if not (siblings.is_long or breaker.state is BreakerState.GIVEN_UP):
                 return gated.or_skipped
         # A run is the circuit breaker's business, and a page that is always shut says no more.
         if not (run.is_long or entry.failures or entry.refusals):
@@ -125,18 +131,21 @@ class RetryPolicy:
             if may_repeat(attempt):
                 return Reschedule(backoff(1))
             return Failure(f"{fault.cause} in an outage{_not_resent(attempt)}")
-        is_doubtful = entry.temporary_from or domain.wrong_pages.is_unreliable
-        if is_doubtful and outcome.retried_once and not entry.rechecked and may_repeat(attempt):
-            entry.rechecked = True
+        entry.misses += 1
+        if entry.misses > 1 or not may_repeat(attempt):
+            return skip
+        if domain.wrong_pages.is_unreliable or (entry.temporary_from and outcome.retried_once):
             return Reschedule(backoff(1))
-        self._missing.add(attempt, isinstance(skip, HttpError), run)
-        if is_vouched and await self._missing.sample(attempt):
-            return Reschedule()
-        return skip
+        self._missing.add(attempt, run)
+        if is_vouched:
+            return Reschedule() if self._missing.sample(attempt) else skip
+        # No page may ever come to show that a spell is over, so one request waits that out.
+        is_sample = domain.wrong_pages.is_first_run(attempt.callback)
+        return Reschedule(backoff(LATE_SAMPLE)) if is_sample else skip
 
     def _report(self, attempt: Attempt, outcome: Outcome, failure: Failure) -> Fault:
         assert outcome.symptom
-        return self._outages.failed(attempt, failure.as_symptom, outcome.symptom)
+        return self._outages.failed(attempt, failure, outcome.symptom)
 
 
 def _not_resent(attempt: Attempt) -> str:

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from crawler import outcomes
+from crawler.downloader.files import PAGE_FOR_A_FILE
+from crawler.engine import redirects
 from crawler.errors import CatchAll, Failure, Filtered, Gated, SamePage, Skipped
-from crawler.frontier import Attempt, Frontier, QueueEntry, purposes
+from crawler.frontier import Attempt, Frontier, QueueEntry, Reschedule, purposes
 from crawler.frontier.scope import OFF_SITE
 from crawler.http import urls
 from crawler.http.response import Response
+from crawler.limits.backoff import backoff
 from crawler.scraper.scraper import Scraper
 from crawler.spiders.base import Spider
 from crawler.store.batch import Doubt, RedirectTarget
@@ -23,6 +27,7 @@ from crawler.targets import addresses, content
 from crawler.targets.verdict import Gate, Verdict
 
 _WAY_OUT = "(`dont_filter` would take that page)"
+_NOT_FOUND = f'redirected to a "not found" page {_WAY_OUT}'
 _DUPLICATE = "redirected to a page that another request has"
 
 
@@ -41,23 +46,39 @@ class TargetCheck:
     async def check(self, attempt: Attempt, response: Response) -> None:
         """Raise unless this page, which came by a redirect, is the request's to have."""
         entry = attempt.entry
-        if self._is_exempt(attempt):
+        if self._is_exempt(attempt) or response.file:
             await self.scraper.read(attempt, response)
-            return
-        is_tidied = addresses.only_tidies(entry.first_url, entry.url)
-        if is_tidied or await self._is_way_in(entry):
+        elif addresses.only_tidies(entry.first_url, entry.url):
             await self.scraper.read(attempt, response)  # a refresh may lead further
-            is_duplicate = entry.purpose.stored and await self._ask(attempt) is not Verdict.PAGE
-            if is_duplicate and is_tidied:
+            if await self._is_duplicate(attempt):
                 raise Filtered(_DUPLICATE, entry.url)
-            return
-        signs = await self.scraper.examine(attempt, response, _sign_reader(entry))
-        if signs.gate:
+        else:
+            signs = await self.scraper.examine(attempt, response, _sign_reader(entry))
+            await self._check_elsewhere(attempt, signs)
+
+    async def _check_elsewhere(self, attempt: Attempt, signs: _Signs) -> None:
+        entry = attempt.entry
+        is_way_in = await self._is_way_in(entry)
+        if signs.gate and (self._logs_in or not is_way_in):
             raise self._gated(attempt, signs.gate)
-        if signs.says_not_found:
-            raise CatchAll(f'redirected to a "not found" page {_WAY_OUT}', entry.url)
-        if failure := await self._judge(attempt, signs.fingerprint):
+        if is_way_in:
+            await self._is_duplicate(attempt)  # it gets its page in any case, but claims it too
+        elif attempt.request.save_to:
+            if signs.says_not_found or _catch_all_by_url(entry):
+                raise Failure(PAGE_FOR_A_FILE, entry.url)
+        elif signs.says_not_found:
+            raise CatchAll(_NOT_FOUND, entry.url)
+        elif failure := await self._judge(attempt, signs.fingerprint):
             raise failure
+        elif _may_send_back(entry):
+            entry.restart()
+            raise Reschedule(backoff(1))
+
+    async def _is_duplicate(self, attempt: Attempt) -> bool:
+        """Whether another request has this target, which is not in doubt. If not, it is claimed."""
+        if not attempt.entry.purpose.stored or attempt.request.save_to:
+            return False
+        return await self._ask(attempt) is not Verdict.PAGE
 
     async def check_refused(self, attempt: Attempt, response: Response) -> None:
         """Raise if a 401 or a 403, which came by a redirect, is a login page or a captcha."""
@@ -90,31 +111,36 @@ class TargetCheck:
             return skip  # many links may well lead out to one page
         return await self._judge(attempt, None) or skip
 
-    def probe_redirected(self, url: str, location: str) -> None:
-        """Record that a page which has worked is now redirected: its target is a gate."""
+    def check_probe(self, attempt: Attempt, response: Response) -> None:
+        """Raise unless a probe is redirected as its page was before. A new target is a gate."""
+        url, expected = attempt.entry.url, attempt.entry.leads_to
         with contextlib.suppress(ValueError):
-            target = urls.parse(urls.resolver(url)(location))
+            target = urls.parse(urls.resolver(url)(redirects.location(response) or ""))
+            if expected and addresses.only_tidies(_without_query(expected), _without_query(target)):
+                return
             if not addresses.only_tidies(url, target):
                 self.frontier.declare_gate(digest(addresses.without_return_url(target, [url])))
+        raise outcomes.http_error(response)
 
     async def _judge(self, attempt: Attempt, fingerprint: str | None) -> Failure | None:
         """Judge a target by its URL and by what the job knows. One unread has no fingerprint."""
         entry = attempt.entry
-        if addresses.is_home_page(entry.url, entry.history):
-            return CatchAll(f"redirected to the home page {_WAY_OUT}", entry.url)
-        if addresses.says_not_found(entry.url, entry.history):
-            return CatchAll(f'redirected to a "not found" page {_WAY_OUT}', entry.url)
+        if catch_all := _catch_all_by_url(entry):
+            return catch_all
         doubt = _doubt(entry, fingerprint)
         verdict = await self._ask(attempt, doubt, fingerprint)
         if verdict is Verdict.GATE:
             return self._gated(attempt, Gate.COMMON)
+        is_unconfirmed = verdict in (Verdict.PAGE, Verdict.CLAIMED)
+        if is_unconfirmed and entry.page and entry.page.began_as_get:
+            entry.page.doubts += (doubt,)
+        if verdict is Verdict.PAGE or not entry.purpose.stored:  # an awaited one is no duplicate
+            return None
         if verdict is Verdict.CATCH_ALL:
             return CatchAll(f"redirected to a page of another callback {_WAY_OUT}", entry.url)
-        if entry.page and entry.page.began_as_get:
-            entry.page.doubts += (doubt,)
-        if verdict is Verdict.DUPLICATE and entry.purpose.stored:
-            return SamePage(_DUPLICATE, entry.url)
-        return None
+        if verdict is Verdict.CLAIMED:
+            entry.shared_target = doubt.names
+        return SamePage(_DUPLICATE, entry.url)
 
     async def _ask(
         self, attempt: Attempt, doubt: Doubt | None = None, fingerprint: str | None = None
@@ -122,7 +148,7 @@ class TargetCheck:
         """Ask the job about the target. A stored request claims a page that it has read."""
         entry, key_at = attempt.entry, partial(self.frontier.key_at, attempt.entry)
         claims = entry.purpose.stored and (fingerprint or not doubt)
-        path = entry.url.partition("?")[0]
+        path = _without_query(entry.url)
         target = RedirectTarget(
             entry.id if claims else 0,
             key_at(entry.url),
@@ -131,42 +157,61 @@ class TargetCheck:
             doubt,
             f"text {digest(key_at(path), fingerprint)}" if claims and fingerprint else None,
         )
-        verdict = await self.frontier.duplicates.judge(target)
-        # An awaited request has no callback for another request's to differ from.
-        return (
-            Verdict.PAGE if verdict is Verdict.CATCH_ALL and not entry.purpose.stored else verdict
-        )
+        return await self.frontier.duplicates.judge(target)
 
     def _gated(self, attempt: Attempt, gate: Gate, url: str = "") -> Gated:
-        gated = Gated(f"redirected to {gate} {_WAY_OUT}", url or attempt.entry.url)
+        remark = "(login() did not help)" if self._logs_in else _WAY_OUT
+        gated = Gated(f"redirected to {gate} {remark}", url or attempt.entry.url)
         if gate is Gate.LOGIN and self._may_be_for_members(attempt):
             gated.or_skipped = Filtered(f"a members' page: {gated.cause}", gated.detail)
         return gated
 
+    @property
+    def _logs_in(self) -> bool:
+        return hasattr(self.spider, "login")
+
     def _may_be_for_members(self, attempt: Attempt) -> bool:
         """Whether nobody has chosen this very link, and the crawl is not meant to be logged in."""
-        is_unchosen = attempt.entry.depth and attempt.callback in self.spider._link_callbacks
-        return bool(is_unchosen) and not hasattr(self.spider, "login")
+        is_unchosen = attempt.entry.depth and attempt.method_name in self.spider._link_callbacks
+        return bool(is_unchosen) and not self._logs_in
 
     async def _is_in_doubt(self, attempt: Attempt, target: str) -> bool:
         entry = attempt.entry
         if self._is_exempt(attempt) or addresses.only_tidies(entry.first_url, target):
             return False
-        return not await self._is_way_in(entry)
+        return self._logs_in or not await self._is_way_in(entry)
 
     def _is_exempt(self, attempt: Attempt) -> bool:
         """Whether the request gets whatever page its redirects lead to."""
         entry, request = attempt.entry, attempt.request
         is_judged = entry.purpose in (purposes.PAGE, purposes.AWAITED) and entry.began_as_get
-        return not is_judged or request.dont_filter or bool(request.save_to)
+        return not is_judged or request.dont_filter
 
     async def _is_way_in(self, entry: QueueEntry) -> bool:
         """Whether it is a start request that may mean to reach a login or a landing page."""
         if entry.depth:
             return False
         if not entry.purpose.stored:  # start() awaits it
-            return not hasattr(self.spider, "login")
+            return not self._logs_in
         return addresses.is_root(entry.first_url) or await self.frontier.is_lone_start(entry)
+
+
+def _catch_all_by_url(entry: QueueEntry) -> CatchAll | None:
+    if addresses.is_home_page(entry.url, entry.history):
+        return CatchAll(f"redirected to the home page {_WAY_OUT}", entry.url)
+    if addresses.says_not_found(entry.url, entry.history):
+        return CatchAll(_NOT_FOUND, entry.url)
+    return None
+
+
+def _may_send_back(entry: QueueEntry) -> bool:
+    """Whether a first try has come to a page that keeps the way back, as a waiting room does."""
+    is_first_try = entry.temporary_from and not entry.restarts
+    return bool(is_first_try) and addresses.has_return_url(entry.url, entry.history)
+
+
+def _without_query(url: str) -> str:
+    return url.partition("#")[0].partition("?")[0]
 
 
 def _sign_reader(entry: QueueEntry) -> Callable[[Response], _Signs]:
@@ -179,6 +224,6 @@ def _sign_reader(entry: QueueEntry) -> Callable[[Response], _Signs]:
 def _doubt(entry: QueueEntry, fingerprint: str | None) -> Doubt:
     names = [digest(addresses.without_return_url(entry.url, entry.history))]
     if fingerprint:
-        names.append(digest(entry.url.partition("#")[0].partition("?")[0], fingerprint))
+        names.append(digest(_without_query(entry.url), fingerprint))
     source = entry.temporary_from and digest(urls.canonical(entry.temporary_from))
     return Doubt(tuple(names), holds=bool(source), source=source)

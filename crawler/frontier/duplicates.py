@@ -32,9 +32,12 @@ class DuplicateFilter:
     def identify(self, request: Request, depth: int) -> Identity:
         row = None if depth else keys.row_of(request)
         key = keys.key_of(request, row, self._renders and self._is_rendered(request))
-        if "headers" in vars(request):
-            return key, (request.callback, keys.own_headers(headers.to_storable(request.headers)))
-        return key, request.callback
+        options = vars(request)
+        if "headers" not in options and "meta" not in options:
+            return key, request.callback
+        lines = headers.to_storable(request.headers) if "headers" in options else []
+        name = getattr(request.callback, "__name__", str(request.callback))
+        return key, (keys.callback_of(name, options.get("meta", {})), keys.own_headers(lines))
 
     def add(self, identities: Iterable[Identity]) -> None:
         for key, use in identities:

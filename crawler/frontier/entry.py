@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from crawler.frontier.purposes import PAGE, Purpose
 from crawler.http import urls
-from crawler.http.request import Request
+from crawler.http.request import Request, options_of
 from crawler.http.response import Response
 from crawler.store.batch import START_URL, Doubt
 from crawler.store.database import Row
+from crawler.store.keys import callback_of
 from crawler.store.serializer import fields_in
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ class QueueEntry:
     failures: int = 0  # retries used
     refusals: int = 0  # retries that cost none of those
     last_failed: float = -math.inf
-    rechecked: bool = False  # it has had its one more try after a catch-all
+    misses: int = 0  # 404s and catch-alls that were not put down to an outage
+    shared_target: tuple[str, ...] = ()  # the names of a page that it was a duplicate at
+    restarts: int = 0  # how often it has gone back to its first URL
     logins: int = 0  # that it has waited for, after the first
     login: int = 0  # the number of the one that it was last sent with
     not_before: float = 0  # on the wall clock
@@ -46,6 +49,7 @@ class QueueEntry:
     waiter: Future[Any] | None = None  # for its response, where it is not stored
     awaited_in: Domain | None = None  # the domain of the page that waits for it
     awaited_by: QueueEntry | None = None  # that page
+    leads_to: str | None = None  # for a probe: where its page was redirected to
     first_failed: float = math.inf
     doubts: tuple[Doubt, ...] = ()  # about the pages that this try has got, awaited ones too
     cache_keys: tuple[bytes, ...] = ()  # of the responses that it has had
@@ -77,7 +81,7 @@ class QueueEntry:
 
     @property
     def has_failed(self) -> bool:
-        return bool(self.failures or self.refusals or self.rechecked or self.logins)
+        return bool(self.failures or self.refusals or self.misses or self.restarts or self.logins)
 
     @property
     def first_url(self) -> str:
@@ -115,6 +119,7 @@ class QueueEntry:
         if self.history and self.began_as_get:
             (self.url, self.serialized), self.request = self.first, self.first_request
             self.host, self.history, self.temporary_from = urls.host(self.url), (), None
+            self.restarts += 1
 
     def retry_state(self) -> str | None:
         """What a later run needs to go on from here, as JSON; None if nothing has happened."""
@@ -132,7 +137,10 @@ class QueueEntry:
             stored |= {"url": self.url, "recipe": self.serialized, "from": self.temporary_from}
         if has_failed:
             failed_at = max(0, self.last_failed + time.time() - time.monotonic())
-            stored |= {"failed_at": failed_at, "rechecked": self.rechecked, "logins": self.logins}
+            stored |= {"failed_at": failed_at, "logins": self.logins}
+            stored |= {"misses": self.misses, "restarts": self.restarts}
+        if self.shared_target:
+            stored["shared_target"] = self.shared_target
         if self.login:
             stored["login"] = self.login
         return json.dumps(stored)
@@ -140,8 +148,9 @@ class QueueEntry:
     def _restore(self, stored: dict[str, Any]) -> None:
         self.failures, self.refusals = stored.get("failures", 0), stored.get("refusals", 0)
         self.not_before, self.rerun = stored.get("not_before", 0), stored["rerun"]
-        self.rechecked, self.logins = stored.get("rechecked", False), stored.get("logins", 0)
-        self.login = stored.get("login", 0)
+        self.misses, self.restarts = stored.get("misses", 0), stored.get("restarts", 0)
+        self.shared_target = tuple(stored.get("shared_target", ()))
+        self.logins, self.login = stored.get("logins", 0), stored.get("login", 0)
         if failed_at := stored.get("failed_at"):
             self.last_failed = failed_at - time.time() + time.monotonic()
         if stored.get("history"):
@@ -173,9 +182,13 @@ class Attempt:
 
     @property
     def callback(self) -> str:
-        """The name of the request's callback; empty where the response goes to none."""
+        """What tells the request's callback from others; empty where the response goes to none."""
         if not self.entry.purpose.stored:
             return ""
+        return callback_of(self.method_name, options_of(self.request).get("meta", {}))
+
+    @property
+    def method_name(self) -> str:
         return getattr(self.request.callback, "__name__", "parse")
 
 

@@ -33,11 +33,10 @@ from crawler.frontier.sync import Participant, StoreSync
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
-from crawler.limits.breaker import ProbePage
 from crawler.limits.limiter import Signal
 from crawler.spiders.base import Spider
 from crawler.store import admission, queries
-from crawler.store.batch import NOT_A_URL, NewRequest, Pages, Totals
+from crawler.store.batch import NOT_A_URL, MissingSample, NewRequest, Pages, Totals
 from crawler.store.keys import key_of
 from crawler.store.serializer import RequestSerializer
 from crawler.store.shared_state import Shared
@@ -216,17 +215,6 @@ class Frontier:
             self._scheduler.stop_awaiting(entry, time.monotonic())
             entry.awaited_in = None  # a page that stops waiting leaves the entry in the queue
 
-    async def recheck(self, page: ProbePage) -> None:
-        """Ask again for a page that was missing. Raises Failure unless it comes."""
-        await self.fetch(
-            self.serializer.deserialize(page.url, 0, page.serialized), purposes.RECHECK
-        )
-
-    def settle_doubt(self, name: str, is_wrong: bool) -> None:
-        """Drop a doubt about requests that have ended. If they ended wrongly, they go again."""
-        settled = self._buffer.batch.settled
-        settled[name] = is_wrong or settled.get(name, False)
-
     # Next
 
     def next(self, now: float, urgent_only: bool) -> Attempt | None:
@@ -300,20 +288,13 @@ class Frontier:
         """Whether a redirect, or the way back from one, takes the entry to another domain."""
         return self._scheduler.domain_of(entry.host) != entry.domain.name
 
-    def domain_of(self, url: str) -> Domain:
+    def domain_for(self, url: str) -> Domain:
         return self._scheduler.domain(self._scheduler.domain_of(urls.host(url)))
 
     def key_at(self, entry: QueueEntry, url: str) -> str:
         """The key that a redirected request would have had, had it asked for this URL."""
         first = entry.first_request or self.serializer.deserialize(url, 0, entry.first_serialized)
         return self.duplicates.identify(first.replace(url=url), entry.depth)[0]
-
-    async def retries_of(self, requests: Collection[int]) -> dict[int, int]:
-        """How often each of these requests was tried again. Those still open are left out."""
-        return await self._thread.run(partial(queries.retries_of, self._worker.store, requests))
-
-    def declare_gate(self, name: str) -> None:
-        self._buffer.batch.gates.append(name)
 
     async def is_lone_start(self, entry: QueueEntry) -> bool:
         """Whether start() gives no other request. One that is slow to end counts as giving more."""
@@ -324,6 +305,22 @@ class Frontier:
                 return answer
             await asyncio.sleep(wait)
         return False
+
+    # Requests that have ended in doubt
+
+    def declare_gate(self, name: str) -> None:
+        """Queue again the requests that have ended on the target of this name."""
+        self._buffer.batch.gates.append(name)
+
+    def retry_missing(self, doubt: str) -> None:
+        self._buffer.batch.not_missing.append(doubt)
+
+    def sample_missing(self, sample: MissingSample) -> None:
+        self._buffer.batch.samples.append(sample)
+
+    async def restarts_of(self, requests: Collection[int]) -> dict[int, int]:
+        """How often each of these requests began anew. Those still open are left out."""
+        return await self._thread.run(partial(queries.restarts_of, self._worker.store, requests))
 
     # Complete, reschedule, fail
 

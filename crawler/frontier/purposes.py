@@ -31,8 +31,6 @@ MIDDLEWARE = Purpose("middleware", trusted=True)
 ROBOTS = Purpose("robots.txt", cached=True, timed=False, meets_challenges=False, least_retries=4)
 # A circuit breaker asks again for a page that has worked. It is never tried again.
 PROBE = Purpose("probe", logs_in=True, timed=False, follows_redirects=False)
-# The same for a page that was missing.
-RECHECK = Purpose("recheck", logs_in=True, timed=False, follows_redirects=False)
 # Asked for by a page in the browser, from its own site or from another.
 ASSET = Purpose("asset", logs_in=True, cached=True, meets_challenges=False)
 FOREIGN_ASSET = Purpose("foreign asset", cached=True, own_site=False, meets_challenges=False)

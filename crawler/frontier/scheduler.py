@@ -250,6 +250,7 @@ class Scheduler:
         is_probing = breaker.state is not BreakerState.CLOSED
         if is_probing and (page := breaker.next_probe(now, queue_is_empty=not domain.head)):
             entry = QueueEntry(page.url, page.serialized, purpose=purposes.PROBE)
+            entry.leads_to = page.leads_to
             entry.domain = domain
             self._count(entry, 1)
         elif domain.head:

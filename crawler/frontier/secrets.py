@@ -11,7 +11,7 @@ from crawler.store.database import Row
 from crawler.store.shared_state import Shared
 
 # A shorter value may stand in a URL by chance, and would be changed there along with the argument.
-_SHORTEST = 8
+_SHORTEST = 6
 
 
 class _Replacer:

@@ -134,8 +134,8 @@ def referer(source: str, target: str) -> str | None:
     return page.origin + "/"
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", url)
+def without_password(url: str, stand_in: str = "***") -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", rf"\1:{stand_in}@", url)
 
 
 def escaped_forms(text: str) -> list[str]:

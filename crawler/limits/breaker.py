@@ -18,13 +18,16 @@ LONGEST_RUN = 50  # the run doubles, up to this, each time that a probe succeeds
 FIRST_CONTACT = 12.0  # seconds for a host that has never responded
 
 # The kinds of success, besides a page of one callback, which goes by that callback's name.
-_ANY_RESPONSE, _ANY_PAGE = "a response", "a page"
+_ANY_RESPONSE, ANY_PAGE = "a response", "a page"
 
 
 class ProbePage(NamedTuple):
     url: str
     serialized: str | None
     is_doubted: bool = False  # a redirect has led there, so it may be a gate
+    # After redirects: the first URL, its serialized request, and where that one led.
+    first: tuple[str, str | None, str] | None = None
+    leads_to: str | None = None  # where it is expected to redirect to
 
 
 class BreakerState(Enum):
@@ -53,6 +56,7 @@ class Fault(NamedTuple):
     symptom: Symptom
     cause: str = ""
     callback: str = ""
+    at_first_url: bool = False  # it went wrong there, and not where a redirect rightly led
 
 
 class CircuitBreaker:
@@ -82,11 +86,18 @@ class CircuitBreaker:
 
     @property
     def has_pages(self) -> bool:
-        return _ANY_PAGE in self.probe_pages
+        return ANY_PAGE in self.probe_pages
 
     def probe_page(self, fault: Fault) -> ProbePage | None:
         """The page whose answer would show whether the site is at fault for this failure."""
-        page = self.probe_pages.get(_ANY_PAGE)
+        page = self._page_like(fault)
+        if page and page.first and fault.at_first_url:
+            url, serialized, target = page.first
+            return ProbePage(url, serialized, leads_to=target)
+        return page
+
+    def _page_like(self, fault: Fault) -> ProbePage | None:
+        page = self.probe_pages.get(ANY_PAGE)
         match fault.symptom:
             case Symptom.CAPTCHA:
                 return None
@@ -102,7 +113,7 @@ class CircuitBreaker:
         self, sent: float, callback: str | None = None, page: ProbePage | None = None
     ) -> None:
         """Record a response, or a page of this callback. `page` is how to ask for it again."""
-        kinds = [_ANY_RESPONSE] if callback is None else [_ANY_RESPONSE, _ANY_PAGE, callback]
+        kinds = [_ANY_RESPONSE] if callback is None else [_ANY_RESPONSE, ANY_PAGE, callback]
         self._record_success(sent, kinds)
         if page:
             for kind in kinds[1:]:
@@ -120,8 +131,12 @@ class CircuitBreaker:
         self.probe_pages = {k: page for k, page in self.probe_pages.items() if not page.is_doubted}
 
     def probe_succeeded(self, sent: float, url: str) -> None:
-        kinds = [kind for kind, page in self.probe_pages.items() if page.url == url]
-        self._record_success(sent, [_ANY_RESPONSE, _ANY_PAGE, *kinds])
+        kinds = [
+            kind
+            for kind, page in self.probe_pages.items()
+            if page.url == url or (page.first and page.first[0] == url)
+        ]
+        self._record_success(sent, [_ANY_RESPONSE, ANY_PAGE, *kinds])
         if self._fault.symptom is Symptom.MISSING:  # a site with many gaps will have more
             self._run_of_missing = min(2 * self._run_of_missing, LONGEST_RUN)
         if self.state is not BreakerState.GIVEN_UP:
@@ -132,7 +147,12 @@ class CircuitBreaker:
             self.state = BreakerState.OPEN
         # A probe follows no redirect, so the failure that led to it knows more about where to.
         cause = self._fault.cause if fault.symptom is Symptom.GATE else fault.cause
-        self.failed("", fault._replace(cause=cause, callback=self._fault.callback))
+        self.failed(
+            "",
+            self._fault._replace(
+                sent=fault.sent, ended=fault.ended, symptom=fault.symptom, cause=cause
+            ),
+        )
 
     def failed(self, url: str, fault: Fault) -> None:
         if fault.sent < self._succeeded_at(fault) or self.state is BreakerState.GIVEN_UP:
@@ -205,8 +225,8 @@ class CircuitBreaker:
     def _proof(self, fault: Fault) -> str:
         """The kind of success that shows such a failure to be the page's own."""
         if fault.symptom in (Symptom.MISSING, Symptom.GATE):
-            return fault.callback if fault.callback in self.probe_pages else _ANY_PAGE
-        return _ANY_PAGE if fault.symptom is Symptom.CAPTCHA else _ANY_RESPONSE
+            return fault.callback if fault.callback in self.probe_pages else ANY_PAGE
+        return ANY_PAGE if fault.symptom is Symptom.CAPTCHA else _ANY_RESPONSE
 
     def _succeeded_at(self, fault: Fault) -> float:
         return self._last_success.get(self._proof(fault), -math.inf)

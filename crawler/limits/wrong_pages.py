@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from crawler.limits.breaker import RUN, ProbePage
+from cachetools import FIFOCache
+
+from crawler.limits.breaker import RUN
 
 _LONGEST_RUN = 20  # of missing pages, before one is asked for again
 
@@ -12,7 +14,16 @@ _LONGEST_RUN = 20  # of missing pages, before one is asked for again
 class GateRun:
     """URLs that met a gate with no page between them. A probe that succeeds does not end it."""
 
-    urls: set[str] = field(default_factory=set)
+    urls: set[str] = field(default_factory=set)  # the first ones
+    _by_page: FIFOCache[str | None, GateRun] = field(default_factory=lambda: FIFOCache(256))
+
+    def add(self, url: str) -> None:
+        if not self.is_long:
+            self.urls.add(url)
+
+    def from_page(self, referrer: str | None) -> GateRun:
+        """The part of it that one page links to."""
+        return self._by_page.setdefault(referrer, GateRun())
 
     @property
     def is_long(self) -> bool:
@@ -24,7 +35,7 @@ class _Gaps:
     """The missing pages since one was last asked for again."""
 
     runs: Counter[float] = field(default_factory=Counter)  # by when each began
-    sample: ProbePage | None = None  # from the longest run, where a spell is likeliest
+    sample: int = 0  # a request from the longest run, where a spell is likeliest
 
 
 class WrongPages:
@@ -39,22 +50,19 @@ class WrongPages:
     def has_any(self) -> bool:
         return bool(self._gates or self._gaps or self._missing_since)
 
-    def add_gate(self, callback: str, url: str) -> GateRun:
-        run = self._gates[callback]
-        if not run.is_long:
-            run.urls.add(url)
-        return run
+    def gates(self, callback: str) -> GateRun:
+        return self._gates[callback]
 
     def run_of_missing(self, callback: str, sent: float) -> float:
         """Call it as a page is found missing. Returns its run, for `add_missing`."""
         return self._missing_since.setdefault(callback, sent)
 
-    def add_missing(self, callback: str, page: ProbePage, run: float) -> None:
+    def add_missing(self, callback: str, request: int, run: float) -> None:
         """Count a missing page that no probe has put down to an outage."""
         gaps = self._gaps[callback]
         gaps.runs[run] += 1
         if gaps.runs[run] == max(gaps.runs.values()):
-            gaps.sample = page
+            gaps.sample = request
 
     def add_page(self, callback: str, sent: float) -> None:
         """End the callback's runs. A page that was already on its way ends only that of gates.
@@ -65,16 +73,17 @@ class WrongPages:
         if sent > self._missing_since.get(callback, sent):
             del self._missing_since[callback]
 
-    def take_sample(self, callback: str) -> ProbePage | None:
-        """A missing page to ask for again, after a run of them or twice as many scattered ones.
+    def is_first_run(self, callback: str) -> bool:
+        """Whether the missing pages so far have just become a run."""
+        return self._gaps[callback].runs.total() == RUN
+
+    def take_sample(self, callback: str) -> int | None:
+        """A request to send again, after a run of missing pages or twice as many scattered ones.
 
         That finds a spell that was over before a probe saw it, and one bad server among several.
         """
         runs = self._gaps[callback].runs if callback in self._gaps else Counter()
         if runs.total() < 2 * self._run and max(runs.values(), default=0) < self._run:
             return None
-        return self._gaps.pop(callback).sample
-
-    def expect_gaps(self) -> None:
-        """Record that a sample is truly missing, so that the next one is taken later."""
         self._run = min(2 * self._run, _LONGEST_RUN)
+        return self._gaps.pop(callback).sample

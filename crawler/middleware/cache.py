@@ -32,20 +32,20 @@ FORMAT = 2
 _COLUMNS = "key BLOB PRIMARY KEY, status INTEGER, headers TEXT, deflated BLOB"
 _AT_ONCE = 5000
 
-RetriesOf = Callable[[Collection[int]], Awaitable[dict[int, int]]]
+RestartsOf = Callable[[Collection[int]], Awaitable[dict[int, int]]]
 
 
 class Cache:
-    def __init__(self, path: Path, retries_of: RetriesOf) -> None:
+    def __init__(self, path: Path, restarts_of: RestartsOf) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._database, self._retries_of = Sqlite(path, durable=False), retries_of
+        self._database, self._restarts_of = Sqlite(path, durable=False), restarts_of
         if self._database.cursor("PRAGMA user_version").fetchone()[0] > FORMAT:
             raise UsageError(f"{path} was written by a later crawler. Upgrade, or delete it.")
         for statement in (
             f"PRAGMA user_version = {FORMAT}",
             f"CREATE TABLE IF NOT EXISTS answers ({_COLUMNS})",
             f"CREATE TABLE IF NOT EXISTS responses ({_COLUMNS})",
-            f"CREATE TEMP TABLE pending ({_COLUMNS}, page INTEGER, retries INTEGER)",
+            f"CREATE TEMP TABLE pending ({_COLUMNS}, page INTEGER, restarts INTEGER)",
             "CREATE INDEX pending_by_page ON pending (page)",
         ):
             self._database.execute(statement)
@@ -66,7 +66,7 @@ class Cache:
         has_no_rules = entry.purpose is purposes.ROBOTS and outcome is outcomes.NOT_FOUND
         if (outcome.cached or has_no_rules) and not outcomes.challenge_in(response):
             is_pending = page and (entry.history or outcome is outcomes.REDIRECT)
-            owner = (page.id, page.failures + page.refusals) if page and is_pending else None
+            owner = (page.id, page.restarts) if page and is_pending else None
             await self._thread.run(partial(self._write, key, response, owner))
         return response
 
@@ -80,7 +80,7 @@ class Cache:
     async def close(self) -> None:
         with contextlib.suppress(CannotContinue):  # the job's store is away, as is known already
             while pages := await self._thread.run(self._pending_pages):
-                await self._thread.run(partial(self._keep, pages, await self._retries_of(pages)))
+                await self._thread.run(partial(self._keep, pages, await self._restarts_of(pages)))
         await self._thread.run(self._database.close)
         self._thread.close()
 
@@ -116,15 +116,15 @@ class Cache:
         rows = self._database.select("page", f"FROM pending GROUP BY page LIMIT {_AT_ONCE}")
         return [page for (page,) in rows]
 
-    def _keep(self, pages: list[int], retries: dict[int, int]) -> None:
+    def _keep(self, pages: list[int], restarts: dict[int, int]) -> None:
         """Keep what these pages have got in their last tries, and drop the rest of theirs."""
         with self._database.transaction():
             for page in pages:
                 self._database.execute(
                     "REPLACE INTO responses SELECT key, status, headers, deflated FROM pending "
-                    "WHERE page = ? AND retries = ?",
+                    "WHERE page = ? AND restarts = ?",
                     page,
-                    retries.get(page),
+                    restarts.get(page),
                 )
                 self._database.execute("DELETE FROM pending WHERE page = ?", page)
 

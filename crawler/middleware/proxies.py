@@ -95,7 +95,7 @@ class Proxies:
             proxy = proxy_url(given) if given else None
         except ValueError as error:
             raise Failure(f"no usable proxy: {error}") from None
-        if request.proxy and "@" in request.proxy:  # it is deleted when the job finishes
+        if request.proxy and "@" in request.proxy:  # it is deleted once nothing is left to send
             self._job_state.put(Shared.JOB, "proxy", "1")
         # A request is stored, so it may name one of the settings' proxies without the password.
         same = (each for each in listed if _shown(each) == (proxy or "").rstrip("/"))

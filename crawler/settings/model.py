@@ -1,5 +1,6 @@
 """Every setting, with its default. The tables in docs/settings.md are checked against this."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ KeyPath = tuple[str, ...]
 Given = Mapping[KeyPath, tuple[Any, str]]  # each value as it was written, and its source
 
 _SHORTEST_SECRET = 4
+_PLACEHOLDER = re.compile(r"\*\*\*\w+\.\d\*\*\*")  # for a secret in a stored request
 _CONFIG = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
@@ -125,7 +127,7 @@ class Settings(BaseModel):
     def redact(self, text: str) -> str:
         for secret in sorted(self._provenance.secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
-        return urls.without_password(text)
+        return urls.without_password(_PLACEHOLDER.sub("***", text))
 
 
 TOP_KEYS = list(Settings.model_fields)

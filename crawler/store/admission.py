@@ -5,22 +5,20 @@ or a redirect's target. Then it is stored under the key with " +1", " +2" and so
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.store import states
-from crawler.store.batch import START_ID, TOO_DEEP, NewRequest
+from crawler.store.batch import START_ID, TOO_DEEP, Counts, NewRequest
 from crawler.store.database import pack
-from crawler.store.keys import own_headers
+from crawler.store.keys import callback_of, own_headers
 from crawler.store.serializer import fields_in
 from crawler.store.states import ALIASES, RequestState
 from crawler.store.store import Store
 
 OTHER_CALLBACK = "a duplicate with another callback (`dont_filter` would fetch it)"
 OTHER_HEADERS = "a duplicate with other headers (`dont_filter` would fetch it)"
-
-Counts = Counter[tuple[str, str]]
 
 _COLUMNS = (
     "key TEXT, url TEXT, domain TEXT, priority BIGINT, depth INTEGER, parent BIGINT, "
@@ -42,17 +40,24 @@ class Holder(NamedTuple):
 
     @property
     def callback(self) -> str:
-        return str(fields_in(self.serialized)["callback"])
+        return callback_in(self.serialized)
 
     @property
     def is_alias(self) -> bool:
         return self.state in ALIASES
 
 
+def callback_in(serialized: str | None) -> str:
+    fields = fields_in(serialized)
+    return callback_of(fields["callback"], fields.get("meta", {}))
+
+
 def add(store: Store, rows: Sequence[NewRequest], counts: Counts) -> None:
     duplicates = len(rows) - _insert(store, rows, counts)
     for row in _unlike_their_holders(store, rows) if duplicates else ():
-        if placed := _place(store, row, counts):
+        if _replaces_too_deep(store, row, counts):
+            duplicates -= 1
+        elif placed := _place(store, row):
             duplicates -= _insert(store, [placed], counts)
     counts["tally", "duplicates"] += duplicates
 
@@ -115,22 +120,24 @@ def _unlike_their_holders(store: Store, rows: Sequence[NewRequest]) -> list[NewR
     return [rows[n] for (n,) in numbers]
 
 
-def _place(store: Store, row: NewRequest, counts: Counts) -> NewRequest | None:
+def _replaces_too_deep(store: Store, row: NewRequest, counts: Counts) -> bool:
+    if replaced := states.replace_skipped(store.database, row, TOO_DEEP):
+        counts.update({(RequestState.SKIPPED, TOO_DEEP): -1, ("open", ""): 1})
+    return replaced
+
+
+def _place(store: Store, row: NewRequest) -> NewRequest | None:
     """What to insert for a request whose key is taken. None for a plain duplicate."""
     found = []
     for each in holders(store, row.key):
-        if each.cause == TOO_DEEP:
-            states.replace_skipped(store.database, each.id, row)
-            counts.update({(RequestState.SKIPPED, TOO_DEEP): -1, ("open", ""): 1})
-            return None
         if each.is_alias and not owner_state(store, each):
             store.database.execute("DELETE FROM requests WHERE id = ?", each.id)
         else:
             found.append(each)
     if _may_stand_beside(row, found):
         return row._replace(key=free_key(row.key, found))
-    ours = fields_in(row.serialized)
-    if not (same := next((each for each in found if each.callback == ours["callback"]), None)):
+    ours, callback = fields_in(row.serialized), callback_in(row.serialized)
+    if not (same := next((each for each in found if each.callback == callback), None)):
         return _skipped(row, "callback", OTHER_CALLBACK)
     if same.is_alias and same.parent != row.parent:  # a gate may well link to itself
         states.confirm_alias(store.database, same.id)
@@ -140,7 +147,7 @@ def _place(store: Store, row: NewRequest, counts: Counts) -> NewRequest | None:
 
 
 def _may_stand_beside(row: NewRequest, found: Sequence[Holder]) -> bool:
-    callback = fields_in(row.serialized)["callback"]
+    callback = callback_in(row.serialized)
     return all(
         each.callback != callback and (each.is_alias or START_ID in (each.parent, row.parent))
         for each in found

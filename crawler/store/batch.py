@@ -17,6 +17,8 @@ TOO_DEEP = "deeper than max_depth"  # the cause of a skip that a shorter way may
 UNSAMPLED = "unsampled "  # begins the name of a doubt about missing pages that awaits a sample
 NOT_A_URL = "not a usable URL"  # the cause of a loss that no retry can mend
 
+type Counts = Counter[tuple[str, str]]  # changes to the job's counts, by kind and name
+
 
 class NewRequest(NamedTuple):
     """A request to insert, unless its key is there already."""
@@ -67,6 +69,13 @@ class Doubt(NamedTuple):
     names: tuple[str, ...]  # digests; targets that share one are the same page
     holds: bool  # whether the page's items wait for a verdict
     source: str | None = None  # a digest of the URL that was redirected, if that was temporary
+
+
+class MissingSample(NamedTuple):
+    """A request that was skipped as missing, and is to go again to see if that was true."""
+
+    request: int
+    stands_for: str  # the doubt of those that it is a sample of
 
 
 class RedirectTarget(NamedTuple):
@@ -123,9 +132,10 @@ class WriteBatch:
     redirect_targets: list[RedirectTarget] = field(default_factory=list)
     gates: list[str] = field(default_factory=list)  # names of targets that have proved to be gates
     links: list[tuple[int, str]] = field(default_factory=list)  # from a request to a key
-    settled: dict[str, bool] = field(default_factory=dict)  # by doubt: whether it has proved true
+    not_missing: list[str] = field(default_factory=list)  # doubts whose requests are to go again
+    samples: list[MissingSample] = field(default_factory=list)
     shared: dict[tuple[Shared, str], str | None] = field(default_factory=dict)
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    counts: Counts = field(default_factory=Counter)
     work: dict[str, int] = field(default_factory=dict)  # domain: best priority newly queued
     wants: dict[str, int] = field(default_factory=dict)  # domain: requests to lease
     share_requests: dict[str, ShareRequest | None] = field(default_factory=dict)  # None: give back

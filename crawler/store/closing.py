@@ -19,7 +19,7 @@ def conclude(store: Store) -> None:
     with store.database.transaction():
         if closing := store.get(metadata.CLOSING):
             _skip_the_rest(store, f"closed early: {closing.reason}")
-        if store.shared(Shared.JOB, "proxy"):
+        if store.shared(Shared.JOB, "proxy") and not store.totals().lost:  # or a retry needs them
             _forget_proxy_passwords(store)
 
 
@@ -68,9 +68,7 @@ def _skip_the_rest(store: Store, cause: str) -> None:
 
 
 def _forget_proxy_passwords(store: Store) -> None:
-    """Take them out of every request but the lost ones, which a retry would send again."""
-    which = f"recipe LIKE ? AND NOT {states.is_in(RequestState.LOST)}"
-    for rows in store.batches("requests", "recipe", "trail", which, '%"proxy":%@%'):
+    for rows in store.batches("requests", "recipe", "trail", "recipe LIKE ?", '%"proxy":%@%'):
         recipes = [(id, _without_proxy_password(serialized)) for id, serialized, _ in rows]
         states.set_column(store.database, "recipe TEXT", recipes)
         # The retry state holds the request as it was redirected.

@@ -53,3 +53,12 @@ def how_many_fit(sizes: Iterable[int], most: int) -> int:
 def pack(rows: Iterable[Sequence[Any]]) -> str:
     """The parameter for `Database.unpack`."""
     return orjson.dumps(rows, default=tuple).decode()
+
+
+def is_among(database: Database, column: str, kind: str = "BIGINT") -> str:
+    """An SQL condition, whose one parameter is a list of values from `pack_values`."""
+    return f"{column} IN (SELECT one FROM {database.unpack(f'one {kind}')} AS listed)"
+
+
+def pack_values(values: Iterable[Any]) -> str:
+    return pack([(value,) for value in values])

@@ -4,27 +4,28 @@ A page may be reached by a long way first. So the links between requests are sto
 way is passed on along them, with no page fetched again.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from crawler.store import states
-from crawler.store.batch import START_ID, TOO_DEEP
+from crawler.store.batch import START_ID, TOO_DEEP, Counts, RedirectTarget
 from crawler.store.database import Row, pack
-from crawler.store.states import RequestState
+from crawler.store.states import ALIASES, RequestState
 from crawler.store.store import Store
+from crawler.targets.verdict import Verdict
 
 
 def add_links(
-    store: Store, links: Sequence[tuple[int, str]], max_depth: int, counts: Counter[tuple[str, str]]
+    store: Store, links: Sequence[tuple[int, str]], max_depth: int, counts: Counts
 ) -> list[int]:
     """Store links, each from a request to a key. Returns the requests that are now within reach."""
     database = store.database
     database.execute(
-        "INSERT INTO links SELECT new.source, requests.id "
-        f"FROM {database.unpack('source BIGINT, key TEXT')} AS new CROSS JOIN requests "
-        "WHERE requests.key = new.key "
+        "INSERT INTO links SELECT new.source, linked.id "
+        f"FROM {database.unpack('source BIGINT, key TEXT')} AS new CROSS JOIN requests AS keyed "
+        "CROSS JOIN requests AS linked WHERE keyed.key = new.key AND linked.id = "
+        f"CASE WHEN keyed.{states.is_in(*ALIASES)} THEN keyed.parent ELSE keyed.id END "
         # No page can shorten the way to a request at depth 1.
-        f"AND depth > CASE new.source WHEN {START_ID} THEN 0 ELSE 1 END "
+        f"AND linked.depth > CASE new.source WHEN {START_ID} THEN 0 ELSE 1 END "
         "ON CONFLICT DO NOTHING",
         pack(links),
     )
@@ -39,6 +40,17 @@ def add_links(
     counts[RequestState.SKIPPED, TOO_DEEP] -= len(within_reach)
     counts["open", ""] += len(within_reach)
     return list(within_reach)
+
+
+def links_through(
+    store: Store, verdicts: Mapping[RedirectTarget, Verdict | None]
+) -> list[tuple[int, str]]:
+    """The links that lead, by a redirect, to a page that another request has."""
+    return [
+        (store.database.select("parent", "FROM requests WHERE id = ?", target.id)[0][0], target.key)
+        for target, verdict in verdicts.items()
+        if target.id and verdict in (Verdict.DUPLICATE, Verdict.CLAIMED)
+    ]
 
 
 def _shorten(store: Store, sources: set[int]) -> list[Row]:

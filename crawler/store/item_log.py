@@ -6,12 +6,12 @@ from itertools import chain
 from typing import Any
 
 from crawler.store import metadata
-from crawler.store.batch import ItemRow, Pages
-from crawler.store.database import pack
+from crawler.store.batch import Counts, ItemRow, Pages
+from crawler.store.database import is_among, pack_values
 from crawler.store.store import Store
 
 _MOST_FIELDS = 200  # item fields whose use is counted
-_EMPTY: tuple[object, ...] = (None, "", [], {})
+EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
 class ItemLogWriter:
@@ -19,7 +19,7 @@ class ItemLogWriter:
         self._store, self._database, self._limit = store, store.database, limit
         self._fields: set[str] = set()
 
-    def publish(self, pages: Pages, counts: Counter[tuple[str, str]]) -> bool:
+    def publish(self, pages: Pages, counts: Counts) -> bool:
         """Log the pages' items, spilled ones too. Returns whether the job is closing."""
         if pages.spilled:
             self._log_spills(pages.spilled, counts)
@@ -39,9 +39,9 @@ class ItemLogWriter:
     def _logged(self) -> int:
         return int(self._database.select("COALESCE(MAX(id), 0)", "FROM items")[0][0])
 
-    def _log_spills(self, requests: list[int], counts: Counter[tuple[str, str]]) -> None:
-        which = f"request IN (SELECT id FROM {self._database.unpack('id BIGINT')} AS new)"
-        others, ids = "request; domain; position", pack([(id,) for id in requests])
+    def _log_spills(self, requests: list[int], counts: Counts) -> None:
+        which = is_among(self._database, "request")
+        others, ids = "request; domain; position", pack_values(requests)
         for rows in self._store.batches("spills", "data", others, which, ids):
             items = [ItemRow(request, domain, data, n) for _, data, request, domain, n in rows]
             self._log(items, counts)
@@ -49,7 +49,7 @@ class ItemLogWriter:
                 f"DELETE FROM spills WHERE {which} AND id <= ?", ids, rows[-1][0]
             )
 
-    def _log(self, items: list[ItemRow], counts: Counter[tuple[str, str]]) -> None:
+    def _log(self, items: list[ItemRow], counts: Counts) -> None:
         last = self._logged()
         if self._limit is not None:
             items = items[: max(0, self._limit - last)]
@@ -60,9 +60,9 @@ class ItemLogWriter:
         counts.update([("domain", item.domain) for item in items])
         self._count_fields(json.loads(f"[{','.join([item.data for item in items])}]"), counts)
 
-    def _count_fields(self, items: list[dict[str, Any]], counts: Counter[tuple[str, str]]) -> None:
+    def _count_fields(self, items: list[dict[str, Any]], counts: Counts) -> None:
         present = Counter(chain.from_iterable(items))
-        empty = Counter([name for item in items for name, value in item.items() if value in _EMPTY])
+        empty = Counter([name for item in items for name, value in item.items() if value in EMPTY])
         for name, n in present.items():
             if name in self._fields or (len(self._fields) < _MOST_FIELDS and name.isprintable()):
                 self._fields.add(name)

@@ -6,6 +6,7 @@ index. Anything else that may change the response is added as a digest.
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from crawler.http import headers, urls
@@ -46,6 +47,11 @@ def key_prefix(canonical_url: str) -> str:
 def row_of(request: Request) -> object:
     """A start request's row of a URL list, if it has one."""
     return options_of(request).get("meta", {}).get("row")
+
+
+def callback_of(method: str, meta: Mapping[str, Any]) -> str:
+    """What tells a request's callback from others. A CrawlSpider's rules share one method."""
+    return f"{method} {meta.get('rule')}" if method.startswith("_rule_page") else method
 
 
 def own_headers(pairs: list[list[str]]) -> tuple[tuple[str, str], ...]:

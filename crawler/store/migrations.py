@@ -4,7 +4,9 @@ import json
 
 from crawler.http import headers
 from crawler.http.request import Request
+from crawler.limits.breaker import ANY_PAGE
 from crawler.store import keys, schema, states, values
+from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
 _KEYED = ("method", "body", "session", "save_to", "cookies")
@@ -17,6 +19,8 @@ def upgrade(store: Store) -> None:
             schema.add_format_2(store.database)
             _give_variants_their_keys(store)
             _lose_block_pages(store)
+            states.doubt_aliases(store.database)  # it does not say how their redirects came about
+            _keep_probe_pages(store)
             store.recount()
 
 
@@ -50,3 +54,11 @@ def _lose_block_pages(store: Store) -> None:
     """Format 1 left it to the job's end to count the first pages of a block as lost."""
     for (page,) in store.database.select("name", "FROM notes WHERE kind = 'block'"):
         states.lose_redirected(store.database, "redirected to a block page", page)
+
+
+def _keep_probe_pages(store: Store) -> None:
+    """Format 1 has one page to probe for each domain, and not one for each callback."""
+    for domain, text in store.all_shared(Shared.DOMAIN):
+        if url := (state := json.loads(text)).pop("canary"):
+            state["probe_pages"] = {ANY_PAGE: [url, None]}
+            store.share({(Shared.DOMAIN, domain): json.dumps(state)})

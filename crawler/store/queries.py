@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from crawler.http import urls
 from crawler.store import metadata
 from crawler.store.batch import START_ID
-from crawler.store.database import pack
+from crawler.store.database import is_among, pack_values
 from crawler.store.keys import key_prefix
 from crawler.store.states import ALIASES, FINAL, IS_QUEUED, RequestState, is_in
 from crawler.store.store import Store
@@ -37,6 +37,10 @@ class RequestRecord:
     def redirects(self) -> list[str]:
         stored = json.loads(self.retry_state or "{}")
         return [*stored["history"][1:], stored["url"]] if stored.get("history") else []
+
+    @property
+    def restarts(self) -> int:
+        return int(json.loads(self.retry_state or "{}").get("restarts", 0))
 
     @property
     def retries(self) -> int:
@@ -121,13 +125,12 @@ def record(store: Store, request: int) -> RequestRecord:
 
 
 def records_by_id(store: Store, requests: Collection[int]) -> list[RequestRecord]:
-    which = f"id IN (SELECT id FROM {store.database.unpack('id BIGINT')} AS new) ORDER BY id"
-    return _records(store, which, pack([(id,) for id in requests]))
+    return _records(store, f"{is_among(store.database, 'id')} ORDER BY id", pack_values(requests))
 
 
-def retries_of(store: Store, requests: Collection[int]) -> dict[int, int]:
-    """How often each of these requests was tried again. Those still open are left out."""
-    return {each.id: each.retries for each in records_by_id(store, requests) if each.state in FINAL}
+def restarts_of(store: Store, requests: Collection[int]) -> dict[int, int]:
+    """How often each of these requests began anew. Those still open are left out."""
+    return {r.id: r.restarts for r in records_by_id(store, requests) if r.state in FINAL}
 
 
 def item_count(store: Store, request: int) -> int:

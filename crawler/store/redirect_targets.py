@@ -7,8 +7,7 @@ that request's claim to the page.
 from crawler.store import admission, states
 from crawler.store.admission import Holder
 from crawler.store.batch import RedirectTarget
-from crawler.store.database import pack
-from crawler.store.serializer import fields_in
+from crawler.store.database import is_among, pack_values
 from crawler.store.states import FINAL, RequestState
 from crawler.store.store import Store
 from crawler.targets.verdict import GATE_SOURCES, Verdict, verdict
@@ -19,7 +18,7 @@ def judge(store: Store, target: RedirectTarget) -> Verdict | None:
 
     None while a request that got there first may yet reject the page as a captcha.
     """
-    callback = fields_in(target.serialized)["callback"]
+    callback = admission.callback_in(target.serialized)
     holders = admission.holders(store, target.key)
     own_right = [each for each in holders if _is_own_right(store, each, target)]
     asked_for_by = {each.callback for each in own_right}
@@ -32,7 +31,8 @@ def judge(store: Store, target: RedirectTarget) -> Verdict | None:
         found = Verdict.DUPLICATE if callback in asked_for_by else Verdict.PAGE
     if found is Verdict.DUPLICATE and target.id:
         same = next(each for each in own_right if each.callback == callback)
-        return _duplicate_of(admission.owner_state(store, same)) if same.is_alias else found
+        is_pending = same.is_alias and not _has_ended(admission.owner_state(store, same))
+        return None if is_pending else found
     if found is not Verdict.PAGE or not target.id:
         return found
     claims = {target.key: holders}
@@ -50,15 +50,13 @@ def _is_own_right(store: Store, holder: Holder, target: RedirectTarget) -> bool:
     return is_fetched and not is_elsewhere and holder.id != target.id
 
 
-def _duplicate_of(owner: RequestState | None) -> Verdict | None:
-    """The verdict where a request in this state has claimed the page."""
-    return Verdict.DUPLICATE if owner in (*FINAL, RequestState.HELD) else None
+def _has_ended(state: RequestState | None) -> bool:
+    return state in (*FINAL, RequestState.HELD)
 
 
 def _evidence(store: Store, names: tuple[str, ...]) -> tuple[int, bool]:
     """How many URLs have reached the page by temporary redirects, and whether it is a gate."""
-    named = f"target IN (SELECT name FROM {store.database.unpack('name TEXT')} AS new)"
-    packed = pack([(name,) for name in names])
+    named, packed = is_among(store.database, "target", "TEXT"), pack_values(names)
     [(sources, gates)] = store.database.select(
         f"(SELECT COUNT(*) FROM (SELECT DISTINCT source FROM arrivals WHERE {named} "
         f"LIMIT {GATE_SOURCES}) AS few); (SELECT COUNT(*) FROM gates WHERE {named})",
@@ -71,7 +69,7 @@ def _evidence(store: Store, names: tuple[str, ...]) -> tuple[int, bool]:
 
 def _claim(store: Store, target: RedirectTarget, claims: dict[str, list[Holder]]) -> Verdict | None:
     """Claim each of these keys, given their holders, unless another request has one of them."""
-    callback, rows = fields_in(target.serialized)["callback"], []
+    callback, rows = admission.callback_in(target.serialized), []
     state = RequestState.DOUBTFUL_ALIAS if target.doubt else RequestState.ALIAS
     for key, holders in claims.items():
         if any(each.id == target.id and each.callback == callback for each in holders):
@@ -80,7 +78,7 @@ def _claim(store: Store, target: RedirectTarget, claims: dict[str, list[Holder]]
         if alias and alias.parent != target.id and (owner := admission.owner_state(store, alias)):
             if not target.doubt:
                 states.confirm_alias(store.database, alias.id)
-            return _duplicate_of(owner)
+            return Verdict.CLAIMED if _has_ended(owner) else None
         place = alias.key if alias else admission.free_key(key, holders)
         rows.append((target.id, place, target.url, target.serialized, state))
     store.insert(

@@ -73,7 +73,7 @@ ALTER TABLE spills ADD COLUMN position BIGINT;
 CREATE TABLE arrivals (target TEXT, source TEXT, PRIMARY KEY (target, source));
 CREATE TABLE gates (target TEXT PRIMARY KEY);
 
--- See holds.py.
+-- See doubts.py and holds.py.
 CREATE TABLE doubts (request BIGINT, target TEXT, PRIMARY KEY (request, target));
 CREATE INDEX doubts_by_target ON doubts (target);
 CREATE TABLE holds (

@@ -107,17 +107,21 @@ def queue_again(database: Database, rows: Collection[tuple[int, str | None]]) ->
     )
 
 
-def replace_skipped(database: Database, id: int, new: NewRequest) -> None:
-    database.execute(
-        "UPDATE requests SET state = ?, cause = NULL, url = ?, priority = ?, depth = ?, "
-        "parent = ?, recipe = ? WHERE id = ?",
-        RequestState.QUEUED,
-        new.url,
-        new.priority,
-        new.depth,
-        new.parent,
-        new.serialized,
-        id,
+def replace_skipped(database: Database, new: NewRequest, cause: str) -> bool:
+    """Queue a request in the row of one with its key that was skipped for this cause, if any."""
+    return bool(
+        database.execute(
+            "UPDATE requests SET state = ?, cause = NULL, url = ?, priority = ?, depth = ?, "
+            "parent = ?, recipe = ? WHERE key = ? AND cause = ?",
+            RequestState.QUEUED,
+            new.url,
+            new.priority,
+            new.depth,
+            new.parent,
+            new.serialized,
+            new.key,
+            cause,
+        )
     )
 
 
@@ -133,6 +137,13 @@ def set_column(database: Database, column: str, rows: Collection[Sequence[Any]])
 
 def confirm_alias(database: Database, id: int) -> None:
     database.execute("UPDATE requests SET state = ? WHERE id = ?", RequestState.ALIAS, id)
+
+
+def doubt_aliases(database: Database) -> None:
+    database.execute(
+        f"UPDATE requests SET state = ? WHERE {is_in(RequestState.ALIAS)}",
+        RequestState.DOUBTFUL_ALIAS,
+    )
 
 
 def release(database: Database, worker: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from crawler.store import metadata, schema, states
 from crawler.store.batch import START_ID, ItemRow, Reject, Totals
-from crawler.store.database import Database, Row, how_many_fit, pack
+from crawler.store.database import Database, Row, how_many_fit, is_among, pack, pack_values
 from crawler.store.shared_state import Shared
 from crawler.store.states import UNKNOWN_OUTCOME, RequestState
 
@@ -138,13 +138,11 @@ class Store:
         """The log's next items, as many as one read takes."""
         return [data for _, data in self._read(position, "items", "data", "", "TRUE")]
 
-    def earlier_items(self, request: int) -> list[tuple[int, int]]:
-        """The position and the hash of each item that a page has given."""
+    def earlier_items(self, request: int) -> Iterator[tuple[int, str]]:
+        """The items that a page has given, each with its position."""
         batches = self.batches("items", "data", "position", "request = ?", request)
-        rows = enumerate(row for rows in batches for row in rows)
-        return [
-            (n if position is None else position, hash(data)) for n, (_, data, position) in rows
-        ]
+        for n, (_, data, position) in enumerate(row for rows in batches for row in rows):
+            yield n if position is None else position, data
 
     def spill(self, items: Sequence[ItemRow]) -> None:
         self.insert("spills", "request BIGINT, domain TEXT, data TEXT, position BIGINT", items)
@@ -199,11 +197,9 @@ class Store:
 
     def delete_of(self, requests: Iterable[int], *tables: str) -> None:
         """Delete these requests' rows in each of the tables."""
-        ids, packed = self.database.unpack("id BIGINT"), pack([(id,) for id in requests])
+        which, ids = is_among(self.database, "request"), pack_values(requests)
         for table in tables:
-            self.database.execute(
-                f"DELETE FROM {table} WHERE request IN (SELECT id FROM {ids} AS new)", packed
-            )
+            self.database.execute(f"DELETE FROM {table} WHERE {which}", ids)
 
     def batches(
         self, table: str, payload: str, others: str, condition: str, *parameters: Any

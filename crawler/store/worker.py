@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from crawler.errors import CannotContinue
-from crawler.store import admission, depths, holds, redirect_targets, states
+from crawler.store import admission, depths, doubts, holds, redirect_targets, states
 from crawler.store.batch import CommitResult, Lease, Pages, RedirectTarget, WriteBatch
-from crawler.store.database import LeaseLost, Row, how_many_fit, pack
+from crawler.store.database import LeaseLost, Row, how_many_fit, is_among, pack, pack_values
 from crawler.store.item_log import ItemLogWriter
 from crawler.store.shared_state import Shared
 from crawler.store.sharing import merge_shared, negotiate
@@ -41,7 +41,8 @@ class Worker:
         """Register with the job. Returns the domains that have work, and their best priorities."""
         with self._database.transaction():
             if not self.store.live_workers(self.lease):
-                holds.resume(self.store)
+                holds.begin_anew(self.store)
+                doubts.retry_unsampled(self.store)
         self._tick = self.store.tick()  # what is queued from here on is announced
         work = self.store.best_priorities(IS_QUEUED)
         with self._database.transaction():  # last, as a long queue may take a lease's time to read
@@ -129,17 +130,20 @@ class Worker:
         store, counts, requests = self.store, batch.counts, []
         gated = [t.doubt for t, verdict in verdicts.items() if verdict is Verdict.GATE and t.doubt]
         if gates := {*batch.gates, *(name for doubt in gated for name in doubt.names)}:
-            requests += holds.declare_gates(store, gates, counts)
-        if doubted := {request for request, _ in batch.pages.doubts}:
-            requests += holds.take_back_from_gates(store, doubted, counts)
-        if batch.links and self._max_depth is not None:
-            requests += depths.add_links(store, batch.links, self._max_depth, counts)
-        for name, is_wrong in batch.settled.items():
-            requests += holds.settle(store, name, is_wrong, counts)
+            requests += doubts.declare_gates(store, gates, counts)
+        if batch.pages.doubts:
+            requests += doubts.add(store, batch.pages.doubts, counts)
+        for name in batch.not_missing:
+            requests += doubts.retry_missing(store, name, counts)
+        for sample in batch.samples:
+            requests += doubts.take_sample(store, sample, counts)
+        if self._max_depth is not None:
+            links = batch.links + depths.links_through(store, verdicts)
+            requests += depths.add_links(store, links, self._max_depth, counts) if links else []
         if not requests:
             return []
-        which = f"id IN (SELECT id FROM {self._database.unpack('id BIGINT')} AS new)"
-        for domain, best in store.best_priorities(which, pack([(id,) for id in requests])).items():
+        which = is_among(self._database, "id")
+        for domain, best in store.best_priorities(which, pack_values(requests)).items():
             batch.work[domain] = max(best, batch.work.get(domain, best))
         return [(Shared.WORK, domain, str(best)) for domain, best in batch.work.items()]
 

@@ -9,11 +9,12 @@ from crawler.targets.verdict import Gate
 
 _INDEX_FILE = re.compile(r"/(index|default)\.\w{2,5}$")
 _EXTENSION = re.compile(r"\.\w{2,5}$")
+# How a segment of the path ends.
 _GATES = {
-    Gate.CAPTCHA: re.compile("captcha"),
+    Gate.CAPTCHA: re.compile(r"captcha(\.\w+)?$"),
     Gate.LOGIN: re.compile(
         r"(^|[^a-z])((service)?log[-_]?[io]n|sign[-_]?[io]n|sso|authori[sz]e"
-        r"|anmeld(en|ung)|connexion|iniciar[-_]sesion)([^a-z]|$)"
+        r"|anmeld(en|ung)|connexion|iniciar[-_]sesion)([-_]?(page|form))?(\.\w+)?$"
     ),
 }
 _NOT_FOUND = re.compile(r"((page|product|item|article|file|error|404)[-_ ]?)*not[-_ ]?found(-404)?")
@@ -30,9 +31,16 @@ def is_root(url: str) -> bool:
 
 
 def is_home_page(target: str, sources: Sequence[str]) -> bool:
-    """Whether it is the root of the site that was asked. Another site's is a page like any."""
-    hosts = {urls.host(url).removeprefix("www.") for url in (target, sources[0])}
-    return len(hosts) == 1 and is_root(without_return_url(target, sources))
+    """Whether it is the root of the site that was asked, or where that root leads.
+
+    Another site's root is a page like any.
+    """
+
+    def is_own_root(url: str) -> bool:
+        hosts = {urls.host(each).removeprefix("www.") for each in (url, sources[0])}
+        return len(hosts) == 1 and is_root(without_return_url(url, sources[:1]))
+
+    return is_own_root(target) or (len(sources) > 1 and is_own_root(sources[-1]))
 
 
 def named_gate(target: str, sources: Sequence[str]) -> Gate | None:
@@ -67,8 +75,8 @@ def without_return_url(target: str, sources: Sequence[str]) -> str:
     pairs = query.split("&") if query else []
     for source in map(urlsplit, map(urls.canonical, sources)):
         path = unquote(source.path)
-        held = path if path != "/" else f"/?{unquote(source.query).partition('=')[0]}"
-        others = [pair for pair in pairs if held not in unquote(unquote(pair))]
+        held = re.compile(f"{re.escape(path)}/?($|[?#&])" if path != "/" else r"/\?\w")
+        others = [pair for pair in pairs if not held.search(unquote(unquote(pair)))]
         if len(others) < len(pairs):  # an unescaped URL has left its own parameters among these
             pairs = [pair for pair in others if pair not in source.query.split("&")]
     return f"{page}?{'&'.join(pairs)}" if pairs else page

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -11,8 +12,8 @@ from crawler.selectors.html import visible_text
 from crawler.targets.verdict import Gate
 
 # Characters of text, outside its controls and the site's frame, that a gate may have.
-_BARE = 120  # with nothing else to say that it is one
-_BRIEF = 1500  # if its title, its heading or its URL says so
+_BARE = 200  # with one sign that it is one: a field, or its URL
+_BRIEF = 1500  # with two, of which its title or a heading may be one
 
 _FRAME_TAGS = frozenset({"header", "nav", "aside", "footer", "dialog", "template", "noscript"})
 _FRAME_NAMES = re.compile(
@@ -47,22 +48,33 @@ _NOT_FOUND = re.compile(
 )
 
 
+class _Content(NamedTuple):
+    """What a page has besides its frame."""
+
+    length: int  # of the text, without that of controls
+    headings: list[str]
+    is_beside: bool  # the top heading comes after the gate's field, or there is no such field
+
+
 def shown_gate(response: Response, named: Gate | None) -> Gate | None:
     """The gate that the page mainly is, if any.
 
-    `named` is the one that its URL names. A page there that is all but empty counts as that gate,
-    since a script may build its form.
+    `named` is the one that its URL names. That needs no password field to bear it out: a script may
+    build the form, or ask for the name first.
     """
     if not response.is_html:
         return None
     tree = response.document.tree
-    shown = next((gate for gate, field in _gate_fields(tree) if not _is_in_frame(field)), None)
+    fields = (pair for pair in _gate_fields(tree) if not _is_in_frame(pair[1]))
+    shown, field = next(fields, (None, None))
     if not (shown or named):
         return None
-    length, headings = _main_content(tree)
-    if shown and (named or any(map(_GATE_WORDS.search, [_title(tree), *headings]))):
-        return shown if length <= _BRIEF else None
-    is_bare = length <= _BARE and (named or not headings)
+    content = _main_content(tree, field)
+    is_titled = any(map(_GATE_WORDS.search, [_title(tree), *content.headings]))
+    signs = [shown, named, is_titled and (shown or tree.css_first("form"))]
+    if len([sign for sign in signs if sign]) >= 2:
+        return (shown or named) if content.length <= _BRIEF else None
+    is_bare = content.length <= _BARE and (is_titled or not content.is_beside)
     return (shown or named) if is_bare else None
 
 
@@ -98,20 +110,24 @@ def _gate_fields(tree: LexborHTMLParser) -> Iterator[tuple[Gate, LexborNode]]:
             yield Gate.CAPTCHA, captcha
 
 
-def _main_content(tree: LexborHTMLParser) -> tuple[int, list[str]]:
-    """The length of the text outside the frame and the controls, and the top headings there."""
-    length, headings = 0, []
+def _main_content(tree: LexborHTMLParser, field: LexborNode | None) -> _Content:
+    headings: list[str] = []
+    length, is_beside, is_past_field = 0, False, field is None
+    # The walk does not enter a label, so one that holds the field stands for it.
+    holders = {node.mem_id for node in _ancestry(field) if node is field or node.tag == "label"}
     nodes = [tree.body] if tree.body else []
     while nodes and length <= _BRIEF:
         node = nodes.pop()
         if node.is_text_node:
             length += len(" ".join((node.text_content or "").split()))
         elif node.is_element_node and not _is_frame(node):
-            if node.tag == "h1":
+            is_past_field = is_past_field or node.mem_id in holders
+            if node.tag in ("h1", "h2", "legend"):
+                is_beside = is_beside or (node.tag == "h1" and is_past_field and not headings)
                 headings.append(node.text())
             if node.tag not in ("script", "style", "svg", "select", "label", "button"):
-                nodes += node.iter(include_text=True)
-    return length, headings
+                nodes += reversed(list(node.iter(include_text=True)))
+    return _Content(length, headings, is_beside)
 
 
 def _is_in_frame(node: LexborNode) -> bool:

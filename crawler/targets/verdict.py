@@ -15,7 +15,8 @@ class Gate(StrEnum):
 
 class Verdict(Enum):
     PAGE = auto()  # it goes to the request's callback
-    DUPLICATE = auto()  # another request takes it to that callback
+    DUPLICATE = auto()  # it is requested in its own right, for that callback
+    CLAIMED = auto()  # an earlier redirect has taken it to that callback
     CATCH_ALL = auto()
     GATE = auto()
 

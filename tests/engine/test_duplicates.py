@@ -2,7 +2,7 @@
 
 import pytest
 
-from crawler import CrawlSpider, Request, Rule, Spider
+from crawler import CrawlSpider, LinkExtractor, Request, Rule, Spider
 from crawler.frontier import duplicates
 from crawler.frontier.buffer import WriteBuffer
 from crawler.settings import load_settings
@@ -42,6 +42,17 @@ def test_rules_apply_to_the_start_page(serve, crawl, either_filter):
     site = serve({...: anchors("/", "/a")})
     crawled = crawl(site.url, spider=Ruled)
     assert crawled.values() == [site / "", site / "a"] and not crawled.report.skipped
+
+
+def test_each_rule_is_a_callback_of_its_own(serve, crawl, either_filter):
+    class Ruled(CrawlSpider):
+        rules = [Rule(LinkExtractor("/p/"), "page"), Rule()]
+
+        def page(self, response):
+            yield {"p": response.url}
+
+    site = serve({"/": anchors("/c"), "/c": moved("/p/1"), "/p/1": anchors("/d", "/p/1"), "/d": ""})
+    assert crawl(site.url, spider=Ruled).values() == [site / "p/1"]
 
 
 def test_a_redirects_target_blocks_only_its_own_callback(serve, crawl, either_filter):
@@ -131,14 +142,17 @@ def test_the_cache_keeps_no_304(serve, crawl):
     assert crawl(site.url, cache=True).values() == ["ok"]
 
 
-def test_max_depth_counts_the_shortest_way(serve, crawl, project, either_filter):
+@pytest.mark.parametrize("redirected", ["", "/b", "/short"])
+def test_max_depth_counts_the_shortest_way(serve, crawl, project, either_filter, redirected):
     def short_way(visit):
         until(lambda: "/y" in project.values())
-        return reply("<p>/short</p>" + anchors("/x"))
+        return reply("<p>/short</p>" + anchors("/old" if redirected == "/short" else "/x"))
 
     links = {"/": "/short /a", "/a": "/b", "/b": "/x", "/x": "/y", "/y": "/z", "/z": "/far"}
+    if redirected == "/b":
+        links["/b"] = "/old"
     pages = {path: f"<p>{path}</p>" + anchors(*to.split()) for path, to in links.items()}
-    site = serve(pages | {"/short": short_way})
+    site = serve(pages | {"/short": short_way, "/old": moved("/x", 301)})
     crawled = crawl(site.url, max_depth=4)
-    assert crawled.values() == site.paths == sorted([*links, "/short"])
-    assert crawled.causes("skipped") == {"deeper than max_depth": 1}
+    assert crawled.values() == sorted([*links, "/short"]) and len(site.visits("/y")) == 1
+    assert crawled.causes("skipped")["deeper than max_depth"] == 1

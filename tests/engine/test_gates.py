@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from crawler import CrawlSpider, FormRequest, Request, Rule, Spider
-from crawler.store.holds import WRONG_ITEMS
+from crawler.store.doubts import WRONG_ITEMS
 from crawler.targets import verdict
 from tests.conftest import Follower
 from tests.engine.shop import LOGIN_FORM, SHOP, Shop, index, paths, product, short, spell
@@ -81,6 +81,44 @@ def test_a_challenge_that_names_itself(serve, crawl, header, status):
     site = serve({"/": [challenge, "<p>ok"], "/shut": challenge})
     crawled = crawl(site.url, site / "shut", spider=Lenient, retries=1, cache=True)
     assert (crawled.values(), short(crawled.causes())) == (["ok"], {"a firewall's challenge": 1})
+
+
+@pytest.mark.parametrize("name", ["a.png", "download"])
+def test_a_gate_is_not_saved_as_a_file(serve, crawl, project, name):
+    class Saving(Spider):
+        def parse(self, response):
+            yield {"file_urls": [f"/{name}", "/page", "/gone"]}
+
+    pages = {f"/{name}": [moved("/x"), "data"], "/page": moved("/new"), "/gone": moved("/")}
+    site = serve(pages | {"/": "", "/x": LOGIN_FORM, "/new": "<p>page"})
+    crawled = crawl(site.url, spider=Saving, files="media")
+    saved = {path.name: path.read_text() for path in project.root.glob("media/127*/*")}
+    assert saved == {name: "data", "page": "<p>page"}
+    assert crawled.causes() == {"a web page in place of the file": 1}
+
+
+def test_one_request_to_a_page_that_keeps_the_way_back_gets_one_more_try(serve, crawl):
+    site = serve({"/": index(3), "/x?to=/p/1": WAIT, ...: product} | once_to("/x?to=/p/{}", 1))
+    assert crawl(site.url, spider=Shop).values() == paths(3)
+
+
+def test_a_permanent_redirect_that_a_second_try_does_not_meet_is_a_gate(serve, crawl):
+    site = serve(
+        {"/": index(30), "/x": WAIT, ...: product} | once_to("/x", *range(9, 21), code=301)
+    )
+    crawled = crawl(site.url, spider=Shop)
+    assert sorted(set(crawled.values()) - {"Please wait"}) == paths(30)
+    assert crawled.report.exit_code == crawled.values().count("Please wait")
+
+
+def test_a_spider_that_logs_in_never_means_to_start_on_a_login_page(serve, crawl):
+    class Member(Follower):
+        async def login(self):
+            pass
+
+    site = serve({"/orders": moved("/x"), "/x": LOGIN_FORM})
+    crawled = crawl(site / "orders", spider=Member, retries=0)
+    assert crawled.causes() == {"redirected to a login page (login() did not help)": 1}
 
 
 def test_a_challenge_is_not_saved_as_a_file(serve, crawl, project):
@@ -236,6 +274,17 @@ def test_scattered_login_pages_among_rules_links_are_skipped(serve, crawl):
     assert crawled.report.ok and crawled.values() == paths(20)
     assert list(crawled.causes("skipped").values()) == [10]
     assert "refusals" not in crawled.report.tallies
+
+
+def test_a_few_login_pages_from_each_page_are_scattered_too(serve, project, cli):
+    def page(visit):
+        if "?" in visit.path:
+            return moved("/x")
+        return anchors(*(f"{visit.path}?do={action}" for action in ("edit", "move", "watch")))
+
+    site = serve({"/": index(20), "/x": LOGIN_FORM, ...: page})
+    finished = cli("crawl", site.url, "-o", "items.jsonl")
+    assert (finished.code, len(project.items())) == (0, 21) and "60 skipped" in finished.err
 
 
 def test_a_scattered_captcha_is_no_members_page(serve, crawl):

@@ -5,9 +5,10 @@ import time
 import pytest
 
 from crawler import Request, SitemapSpider, Spider
+from crawler.engine import retry
 from tests.conftest import Follower
 from tests.engine.shop import Shop, index, paths, product, short, spell
-from tests.site import after, anchors, moved, status
+from tests.site import after, anchors, moved, status, until
 
 ONE_AT_A_TIME = {"default": {"concurrency": 1}}
 
@@ -78,11 +79,12 @@ def test_any_other_target_goes_to_its_callback_once(serve, crawl):
 
 def test_a_page_that_is_linked_is_no_gate_however_many_lead_to_it(serve, crawl):
     def late(visit):
-        time.sleep(0.3)
+        until(lambda: site.visits("/new"))
+        time.sleep(0.1)  # for that page's claim to be committed
         return anchors("/new", "/b", "/c", "/d")
 
     pages = {"/": anchors("/a", "/late"), "/late": late, "/new": "<p>new", ...: moved("/new")}
-    crawled = crawl(serve(pages).url)
+    crawled = crawl((site := serve(pages)).url)
     assert crawled.report.ok and crawled.values() == ["new"]
 
 
@@ -104,6 +106,50 @@ def test_a_spell_that_is_over_before_the_probe(serve, crawl):
     site = serve({"/": index(30)})
     site.pages[...] = spell(site, "/p/10", status(404), requests=5)
     assert crawl(site.url, spider=Shop, domains=ONE_AT_A_TIME).values() == paths(30)
+
+
+@pytest.mark.parametrize("target", ["/p/{}", "/"])
+def test_pages_that_only_refresh_are_skipped_for_good(serve, crawl, target):
+    stubs = {
+        f"/p/{12 + n}": f"<meta http-equiv=refresh content='0; url={target.format(n)}'>"
+        for n in range(12)
+    }
+    site = serve({"/": index(24), ...: product} | stubs)
+    crawled = crawl(site.url, spider=Shop, max_time=20)
+    assert crawled.report.ok and crawled.values() == paths(12) and len(site.visits()) < 75
+
+
+def test_a_page_that_was_taken_for_a_gate_and_then_linked(serve, crawl):
+    def late(visit):
+        until(lambda: len(site.visits("/new")) > 3)
+        return anchors("/new")
+
+    pages = {"/": anchors("/a", "/b", "/c", "/late"), "/late": late, "/new": "<p>new"}
+    site = serve(pages | {...: moved("/new")})
+    crawled = crawl(site.url, max_time=20, retries=9)
+    assert crawled.report.ok and crawled.values() == ["new"]
+
+
+@pytest.mark.parametrize("first", ["/p/0", "/p/30", "/p/50"])
+@pytest.mark.parametrize("answer", [status(404), moved("/", 301)], ids=["404", "home"])
+def test_a_spell_on_a_site_whose_every_page_is_redirected(serve, crawl, first, answer):
+    def page(visit):
+        if visit.path.startswith("/item"):
+            return f"<p>/p/{visit.path.partition('=')[2]}"
+        wrong = in_spell(visit)
+        return wrong if wrong is answer else moved(f"/item?id={visit.path[3:]}")
+
+    site = serve({"/": index(60), ...: page})
+    in_spell = spell(site, first, answer, *[0, 20] if first == "/p/0" else [0.3])
+    assert crawl(site.url, spider=Shop).values() == paths(60)
+
+
+def test_a_sample_is_retried_like_any_request(serve, crawl):
+    site = serve(
+        {f"/p/{n}": [status(404), status(503), product] for n in range(8)} | {...: product}
+    )
+    urls = [site / f"p/{n}" for n in range(20)]
+    assert crawl(*urls, domains=ONE_AT_A_TIME).values() == paths(20)
 
 
 def test_one_bad_server_among_several(serve, crawl):
@@ -131,12 +177,19 @@ def test_a_spell_before_the_first_page(serve, crawl):
     assert crawl(*(site / f"p/{n}" for n in range(40))).values() == paths(40)
 
 
+def test_a_spell_that_takes_every_page_of_a_callback(serve, crawl, monkeypatch):
+    monkeypatch.setattr(retry, "LATE_SAMPLE", 7)
+    site = serve({"/": index(20)})
+    site.pages[...] = spell(site, "/p/0", status(404), seconds=0.5)
+    assert crawl(site.url, spider=Shop, domains=ONE_AT_A_TIME).values() == paths(20)
+
+
 def test_a_spell_before_the_first_page_and_across_a_stop(serve, crawl):
     site = serve({...: status(404), "/p/9": after(9)})
     urls = [site / f"p/{n}" for n in range(10)]
     stopped = crawl(*urls, job="x", max_time=0.3, timeout=1, domains=ONE_AT_A_TIME)
     site.pages = {...: product}
-    assert stopped.report.skipped == 9 and crawl(*urls, job="x").values() == paths(10)
+    assert stopped.report.skipped >= 8 and crawl(*urls, job="x").values() == paths(10)
 
 
 def test_a_spell_does_not_cut_a_chain_of_pages_short(serve, crawl):

@@ -1,5 +1,6 @@
 """What a page or start() adds when it runs again."""
 
+import json
 import time
 
 import pytest
@@ -11,8 +12,15 @@ from crawler.frontier.repeats import Repeats
 
 
 def added(earlier, again):
-    known = Repeats((n, hash(item)) for n, item in enumerate(earlier) if item != "-")
-    return "".join(new for n, item in enumerate(again) for _, new in known.take(n, item, True))
+    """Each letter is an item. "-" is a gap, and "?" an item with an empty field."""
+
+    def items(letters):
+        pairs = enumerate(letters)
+        return [(n, json.dumps({"v": letter.strip("?")})) for n, letter in pairs if letter != "-"]
+
+    known = Repeats(items(earlier))
+    new = [item for each in items(again) for _, item in known.take(*each, by_position=True)]
+    return "".join(json.loads(item)["v"] for item in new)
 
 
 @pytest.mark.parametrize(
@@ -26,6 +34,7 @@ def added(earlier, again):
         ("ab", "ba", ""),
         ("a-c", "AbC", "b"),
         ("abc", "A", ""),
+        ("a?", "Ab", "b"),
     ],
 )
 def test_items_are_matched_by_content_and_then_by_position(earlier, again, new):

@@ -6,7 +6,7 @@ import pytest
 
 from crawler.store import queries
 from crawler.store.batch import TOO_DEEP, UNSAMPLED, Doubt, RedirectTarget, Totals
-from crawler.store.holds import WRONG_ITEMS
+from crawler.store.doubts import WRONG_ITEMS
 from crawler.targets import verdict
 from crawler.targets.verdict import Verdict
 from tests.store.steps import SHOP, joined, lease, link, pages, start, tell
@@ -69,7 +69,7 @@ def test_items_from_a_gate_that_was_known_too_late_are_a_loss_of_their_own(one, 
     assert finish(one, a).totals == Totals(open=1, done=1, items=1)
     assert tell(one, gates=["wait"]).totals == Totals(open=2, lost=1, items=1)
     assert queries.counts(one.store)["lost"] == {WRONG_ITEMS: 1}
-    assert one.store.earlier_items(a) == []
+    assert not any(one.store.earlier_items(a))
 
 
 @pytest.mark.parametrize(("count", "again"), [(4, 0), (5, 5)])

@@ -217,5 +217,5 @@ def test_spills_and_the_log_are_read_in_bounded_batches(one, monkeypatch):
     logged = []
     while batch := one.store.items_after(len(logged)):
         logged += batch
-    assert logged == items and one.store.earlier_items(id) == [*enumerate(map(hash, items))]
+    assert logged == items and [*one.store.earlier_items(id)] == [*enumerate(items)]
     assert max(sizes) < 2_100_000

@@ -36,6 +36,7 @@ def test_tidying(source, target, tidies):
         ("/p/1", "/in?u=%252Fp%252F1", "/in"),
         ("/p?a=1&b=2", "/in?next=/p?a=1&b=2", "/in"),
         ("/?id=7", "/in?next=%2F%3Fid%3D7", "/in"),
+        ("/shop?id=1", "/view?path=/shop/lamp", "/view?path=/shop/lamp"),
         ("/7", "/item.php?id=7", "/item.php?id=7"),
         ("/?id=7", "/view?path=/lamps/7", "/view?path=/lamps/7"),
     ],
@@ -57,6 +58,10 @@ def test_a_parameter_that_holds_the_original_url(source, target, rest):
 )
 def test_the_home_page(target, is_home):
     assert judged(addresses.is_home_page, "/p/1", target) is is_home
+
+
+def test_where_the_root_leads_is_the_home_page():
+    assert addresses.is_home_page(f"{SHOP}/en/", [f"{SHOP}/p/1", f"{SHOP}/"])
 
 
 @pytest.mark.parametrize(
@@ -90,6 +95,8 @@ def test_not_found(source, target, says):
         ("/signin", "/login", None),
         ("/p/1", "/blogin-tips", None),
         ("/p/1", "/espresso", None),
+        ("/p/1", "/neon-sign-on-stand", None),
+        ("/p/1", "/books/captcha-solving", None),
         ("/p/1", "/lamp?from=login", None),
     ],
 )

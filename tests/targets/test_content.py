@@ -18,6 +18,8 @@ MENUS = f"<header>{PROSE}</header><div class='site-footer'>{PROSE * 9}</div>"
         (FORM, Gate.LOGIN),
         (f"<body class='has-sidebar'>{FORM}{MENUS}", Gate.LOGIN),
         (f"<title>Anmelden</title><h1>Willkommen</h1>{FORM}{PROSE}", Gate.LOGIN),
+        (f"<form><h1>Přihlášení</h1>{FORM[6:]}", Gate.LOGIN),
+        (f"<h1>My account</h1><h2>Login</h2>{FORM}{PROSE}", Gate.LOGIN),
         (f"<h1>Sign in</h1>{FORM}{CAPTCHA}", Gate.LOGIN),
         (f"<title>Are you a robot?</title>{CAPTCHA}{PROSE}", Gate.CAPTCHA),
         ("<form><img src=/captcha.png><input name=answer></form>", Gate.CAPTCHA),
@@ -35,9 +37,17 @@ def test_what_is_mainly_a_gate(page, gate):
     assert content.shown_gate(fake_response(page), None) is gate
 
 
-def test_a_url_that_names_a_login_counts_only_for_a_bare_page():
-    assert content.shown_gate(fake_response("<div id=app></div>"), Gate.LOGIN) is Gate.LOGIN
-    assert content.shown_gate(fake_response(PROSE), Gate.LOGIN) is None
+@pytest.mark.parametrize(
+    ("page", "is_gate"),
+    [
+        ("<div id=app></div>", True),
+        (f"<h1>Sign in</h1><form><input type=email></form>{PROSE}", True),
+        (f"<h1>Login</h1>{PROSE}", False),
+        ("<h1>Lamp</h1><p>9 EUR", False),
+    ],
+)
+def test_a_page_whose_url_names_a_login(page, is_gate):
+    assert bool(content.shown_gate(fake_response(page), Gate.LOGIN)) is is_gate
 
 
 @pytest.mark.parametrize(

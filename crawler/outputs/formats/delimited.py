@@ -170,8 +170,8 @@ def _place(fields: list[str], earlier_header: list[str]) -> tuple[list[str], lis
 
 
 def _loosely(name: str) -> str:
-    """A name without regard to case and spaces, as people type headings."""
-    return "".join(name.split()).casefold()
+    """A name without regard to case, spaces and underscores, as people type headings."""
+    return "".join(name.replace("_", " ").split()).casefold()
 
 
 def as_cell(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Finds out whether a site's 404s and catch-alls can be believed, by asking again for a few.
 
-Each is skipped in doubt, and now and then one is queued again as a sample. Once the site proves to
+Each is skipped in doubt, and now and then a few are queued again. Once the site proves to
 have said "not found" of a page that it has, they all are, and each later one gets a second try.
 """
 
@@ -16,7 +16,7 @@ class MissingPages:
     frontier: Frontier
 
     def add(self, attempt: Attempt, run: float) -> None:
-        """Count a request that is about to be skipped after its first miss."""
+        """Count a request that is about to be skipped as missing."""
         entry, domain = attempt.entry, attempt.domain
         if entry.purpose.stored and entry.began_as_get:
             # What an errback makes of it is held back, as it may be wrong.
@@ -25,14 +25,13 @@ class MissingPages:
             domain.wrong_pages.add_missing(attempt.callback, entry.id, run)
 
     def sample(self, attempt: Attempt) -> bool:
-        """Queue a skipped request again, if a sample is due. True if it is to be this one.
+        """Queue a few skipped requests again, if a sample is due. True if this one is among them.
 
         Call it only once a page of the same callback has shown that any spell is over.
         """
-        if not (request := attempt.domain.wrong_pages.take_sample(attempt.callback)):
-            return False
-        self.frontier.sample_missing(MissingSample(request, _unsampled(attempt)))
-        return request == attempt.entry.id
+        if requests := attempt.domain.wrong_pages.take_sample(attempt.callback):
+            self.frontier.sample_missing(MissingSample(requests, _unsampled(attempt)))
+        return attempt.entry.id in requests
 
     def page_came(self, attempt: Attempt) -> None:
         entry = attempt.entry
@@ -48,13 +47,12 @@ class MissingPages:
             self.sample(attempt)
 
     def distrust(self, domain: Domain) -> None:
-        if not domain.wrong_pages.is_unreliable:
-            domain.wrong_pages.is_unreliable = True
-            self.frontier.retry_missing(_all(domain))
+        domain.wrong_pages.is_unreliable = True
+        self.frontier.retry_missing(_all(domain))
 
 
 def _all(domain: Domain) -> str:
-    """The name of the doubt about all of a domain's missing pages that have had only one try."""
+    """The name of the doubt about all of a domain's missing pages."""
     return digest(domain.name)
 
 

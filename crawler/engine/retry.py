@@ -15,6 +15,7 @@ from crawler.outcomes import Decision, Outcome, Result
 
 FREE_REFUSALS = 10  # so that a URL which is always refused still ends
 FREE_503S = 2
+MOST_MISSES = 5  # after which a page is believed to be gone, whatever else is found out
 LATE_SAMPLE = 5  # it waits as long as a request that has failed this often
 
 # Gives the next try after a new login, or None if no login would help.
@@ -132,9 +133,10 @@ class RetryPolicy:
                 return Reschedule(backoff(1))
             return Failure(f"{fault.cause} in an outage{_not_resent(attempt)}")
         entry.misses += 1
-        if entry.misses > 1 or not may_repeat(attempt):
+        if entry.misses >= MOST_MISSES or not may_repeat(attempt):
             return skip
-        if domain.wrong_pages.is_unreliable or (entry.temporary_from and outcome.retried_once):
+        may_pass = entry.temporary_from and (outcome.retried_once or entry.shared_target)
+        if entry.misses == 1 and (may_pass or domain.wrong_pages.is_unreliable):
             return Reschedule(backoff(1))
         self._missing.add(attempt, run)
         if is_vouched:

@@ -134,8 +134,8 @@ class TargetCheck:
         is_unconfirmed = verdict in (Verdict.PAGE, Verdict.CLAIMED)
         if is_unconfirmed and entry.page and entry.page.began_as_get:
             entry.page.doubts += (doubt,)
-        if verdict is Verdict.PAGE or not entry.purpose.stored:  # an awaited one is no duplicate
-            return None
+        if verdict in (Verdict.PAGE, Verdict.CONFIRMED) or not entry.purpose.stored:
+            return None  # an awaited request is never a duplicate
         if verdict is Verdict.CATCH_ALL:
             return CatchAll(f"redirected to a page of another callback {_WAY_OUT}", entry.url)
         if verdict is Verdict.CLAIMED:

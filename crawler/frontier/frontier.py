@@ -313,7 +313,7 @@ class Frontier:
         self._buffer.batch.gates.append(name)
 
     def retry_missing(self, doubt: str) -> None:
-        self._buffer.batch.not_missing.append(doubt)
+        self._buffer.batch.not_missing.add(doubt)
 
     def sample_missing(self, sample: MissingSample) -> None:
         self._buffer.batch.samples.append(sample)

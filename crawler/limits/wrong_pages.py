@@ -1,13 +1,13 @@
 """What a domain's gates and missing pages add up to, for each callback."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
 from cachetools import FIFOCache
 
-from crawler.limits.breaker import RUN
+from crawler.limits.breaker import LONGEST_RUN, RUN
 
-_LONGEST_RUN = 20  # of missing pages, before one is asked for again
+_SAMPLE = 3  # requests; a spell takes pages that are truly gone too
 
 
 @dataclass(eq=False)
@@ -35,7 +35,8 @@ class _Gaps:
     """The missing pages since one was last asked for again."""
 
     runs: Counter[float] = field(default_factory=Counter)  # by when each began
-    sample: int = 0  # a request from the longest run, where a spell is likeliest
+    # Requests from the longest run, where a spell is likeliest.
+    sample: deque[int] = field(default_factory=lambda: deque(maxlen=_SAMPLE))
 
 
 class WrongPages:
@@ -62,7 +63,7 @@ class WrongPages:
         gaps = self._gaps[callback]
         gaps.runs[run] += 1
         if gaps.runs[run] == max(gaps.runs.values()):
-            gaps.sample = request
+            gaps.sample.append(request)
 
     def add_page(self, callback: str, sent: float) -> None:
         """End the callback's runs. A page that was already on its way ends only that of gates.
@@ -77,13 +78,13 @@ class WrongPages:
         """Whether the missing pages so far have just become a run."""
         return self._gaps[callback].runs.total() == RUN
 
-    def take_sample(self, callback: str) -> int | None:
-        """A request to send again, after a run of missing pages or twice as many scattered ones.
+    def take_sample(self, callback: str) -> list[int]:
+        """Requests to send again, after a run of missing pages or twice as many scattered ones.
 
         That finds a spell that was over before a probe saw it, and one bad server among several.
         """
         runs = self._gaps[callback].runs if callback in self._gaps else Counter()
         if runs.total() < 2 * self._run and max(runs.values(), default=0) < self._run:
-            return None
-        self._run = min(2 * self._run, _LONGEST_RUN)
-        return self._gaps.pop(callback).sample
+            return []
+        self._run = min(2 * self._run, LONGEST_RUN)
+        return list(self._gaps.pop(callback).sample)

@@ -72,9 +72,9 @@ class Doubt(NamedTuple):
 
 
 class MissingSample(NamedTuple):
-    """A request that was skipped as missing, and is to go again to see if that was true."""
+    """Requests that were skipped as missing, and are to go again to see if that was true."""
 
-    request: int
+    requests: list[int]
     stands_for: str  # the doubt of those that it is a sample of
 
 
@@ -132,7 +132,7 @@ class WriteBatch:
     redirect_targets: list[RedirectTarget] = field(default_factory=list)
     gates: list[str] = field(default_factory=list)  # names of targets that have proved to be gates
     links: list[tuple[int, str]] = field(default_factory=list)  # from a request to a key
-    not_missing: list[str] = field(default_factory=list)  # doubts whose requests are to go again
+    not_missing: set[str] = field(default_factory=set)  # doubts whose requests are to go again
     samples: list[MissingSample] = field(default_factory=list)
     shared: dict[tuple[Shared, str], str | None] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counter)

@@ -17,6 +17,7 @@ from crawler.store.states import RequestState, is_in
 from crawler.store.store import Store
 
 WRONG_ITEMS = "its items were written before the page proved to be a gate"
+_KEPT = ("misses", "shared_target")  # of a retry state
 
 # What an errback has made of a missing page stands, once it is no longer held.
 _IS_UNWRITTEN = (
@@ -44,12 +45,13 @@ def declare_gates(store: Store, names: Collection[str], counts: Counts) -> list[
 
 
 def retry_missing(store: Store, name: str, counts: Counts) -> list[int]:
-    return _take_back(store, counts, f"target = ? AND {_IS_UNWRITTEN}", name, misses=1)
+    return _take_back(store, counts, f"target = ? AND {_IS_UNWRITTEN}", name)
 
 
 def take_sample(store: Store, sample: MissingSample, counts: Counts) -> list[int]:
     store.database.execute("DELETE FROM doubts WHERE target = ?", sample.stands_for)
-    return _take_back(store, counts, f"request = ? AND {_IS_UNWRITTEN}", sample.request, misses=1)
+    which = f"{is_among(store.database, 'request')} AND {_IS_UNWRITTEN}"
+    return _take_back(store, counts, which, pack_values(sample.requests))
 
 
 def retry_unsampled(store: Store) -> None:
@@ -57,13 +59,11 @@ def retry_unsampled(store: Store) -> None:
     counts: Counts = Counter()
     runs = f"FROM doubts WHERE target LIKE ? GROUP BY target HAVING COUNT(*) >= {RUN}"
     for (name,) in store.database.select("target", runs, f"{UNSAMPLED}%"):
-        _take_back(store, counts, f"target = ? AND {_IS_UNWRITTEN}", name)
+        retry_missing(store, name, counts)
     store.count(counts)
 
 
-def _take_back(
-    store: Store, counts: Counts, condition: str, parameter: object, misses: int = 0
-) -> list[int]:
+def _take_back(store: Store, counts: Counts, condition: str, parameter: object) -> list[int]:
     rows = store.database.select("request", f"FROM doubts WHERE {condition}", parameter)
     if not rows:
         return []
@@ -75,10 +75,9 @@ def _take_back(
             counts["open", ""] += 1
         if record.state in (RequestState.DONE, RequestState.LOST):
             _disown_items(store, record, counts)
-        retry_state = {"rerun": True, "restarts": record.restarts + 1, "misses": misses}
-        retry_state["shared_target"] = json.loads(record.retry_state or "{}").get(
-            "shared_target", ()
-        )
+        earlier = json.loads(record.retry_state or "{}")
+        retry_state = {name: earlier[name] for name in _KEPT if name in earlier}
+        retry_state |= {"rerun": True, "restarts": record.restarts + 1}
         again.append((record.id, json.dumps(retry_state)))
     requests = [record.id for record in records]
     store.delete_of(requests, "spills", "rejects", "holds", "doubts")

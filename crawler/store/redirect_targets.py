@@ -22,6 +22,10 @@ def judge(store: Store, target: RedirectTarget) -> Verdict | None:
     holders = admission.holders(store, target.key)
     own_right = [each for each in holders if _is_own_right(store, each, target)]
     asked_for_by = {each.callback for each in own_right}
+    is_confirmed = any(h.state == RequestState.ALIAS and h.callback == callback for h in holders)
+    if is_confirmed and target.doubt and target.id and not own_right:
+        claimed = _claim(store, target, {target.key: holders})
+        return Verdict.CONFIRMED if claimed is Verdict.PAGE else claimed
     if doubt := target.doubt:
         if doubt.source and not asked_for_by:
             arrivals = [(name, doubt.source) for name in doubt.names]

@@ -15,6 +15,7 @@ class Gate(StrEnum):
 
 class Verdict(Enum):
     PAGE = auto()  # it goes to the request's callback
+    CONFIRMED = auto()  # the same, in place of a request that asked for it in its own right
     DUPLICATE = auto()  # it is requested in its own right, for that callback
     CLAIMED = auto()  # an earlier redirect has taken it to that callback
     CATCH_ALL = auto()

@@ -104,6 +104,13 @@ class MoodyShop:
             return moved(f"/item/{number}", self._moved[number])
         return self._gone.get(number) or after(0.005, f"<p>lamp {number}")(visit)
 
+    def note_kill(self):
+        """Begin a recent spell anew, since what the crawl had seen of it may not have committed."""
+        with self._lock:
+            for spell in self.spells:
+                if spell.met and max(spell.met.values()) > time.monotonic() - 1:
+                    spell.met.clear()
+
     def _list(self, page):
         first = page * ON_A_PAGE
         links = anchors(*(f"/p/{n}" for n in range(first, first + ON_A_PAGE)))
@@ -126,7 +133,11 @@ def crawl_with_kills(project, seed, workers):
             process.kill()
             if process.wait() >= 0:
                 return process.returncode, project.values(), shop.products
-        return project.wait(project.start_crawl(*words), 120).code, project.values(), shop.products
+            shop.note_kill()
+        code = project.wait(project.start_crawl(*words), 120).code
+        if code == 1:  # a request has met so many spells that it is lost, as the summary says
+            code = project.run("retry", "shop", *words).code
+        return code, project.values(), shop.products
     finally:
         site.close()
 

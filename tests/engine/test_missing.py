@@ -216,7 +216,7 @@ def test_pages_that_are_gone_cost_few_more_requests(serve, crawl):
     site = serve({"/": index(300), ...: product} | gone)
     crawled = crawl(site.url, spider=Shop, domains=ONE_AT_A_TIME)
     assert crawled.report.ok and (len(crawled.items), crawled.report.skipped) == (10, 290)
-    assert len(site.visits()) < 301 + 25
+    assert len(site.visits()) < 301 + 40
 
 
 def test_a_post_that_meets_a_spell_is_lost_and_not_sent_again(serve, crawl):

@@ -46,7 +46,7 @@ class Lifecycle:
             result = await self._scrape(attempt, response)
         except outcomes.ENDINGS as error:
             result = error.with_traceback(None)  # which would keep the page in memory
-        if isinstance(result, Redirect | Skipped):
+        if isinstance(result, (Redirect, Skipped)):
             result = await self._check_hop(attempt, result)
         outcome = outcomes.classify(attempt, result, self.handled)
         if outcome.is_wrong_page and attempt.entry.history:  # the site that sent it there answers

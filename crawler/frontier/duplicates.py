@@ -15,34 +15,36 @@ from crawler.targets.verdict import Verdict
 
 RECENT_KEYS = 30_000
 _MOST_USES = 8  # that are remembered for one key
+_LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
 WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # seconds between asking the store and asking again
 
-# A request's key, and its use: its callback, with its own headers if it has any.
+# A request's key, and its use: its callback, and any headers of its own.
 Identity = tuple[str, Hashable]
 
 
 class DuplicateFilter:
     def __init__(self, buffer: WriteBuffer, settings: Settings) -> None:
         self._buffer, self._settings = buffer, settings
-        self._renders = any(rule.render for rule in settings.domains.values())
         # The uses with which a key has been added lately. Every link on every page is looked up,
         # from any thread, and lru_cache does that without running any Python.
         self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
 
     def identify(self, request: Request, depth: int) -> Identity:
+        options, url = request.__dict__, request.url
+        is_plain = "#" not in url and "?" not in url and "%" not in url
+        if is_plain and len(url) <= keys.LONGEST_KEY and _LINK_OPTIONS.issuperset(options):
+            return url, request.callback  # what follows would give the same key, but more slowly
         row = None if depth else keys.row_of(request)
-        key = keys.key_of(request, row, self._renders and self._is_rendered(request))
-        options = vars(request)
-        if "headers" not in options and "meta" not in options:
-            return key, request.callback
+        key = keys.key_of(request, row, self._is_rendered(request))
         lines = headers.to_storable(request.headers) if "headers" in options else []
         name = getattr(request.callback, "__name__", str(request.callback))
         return key, (keys.callback_of(name, options.get("meta", {})), keys.own_headers(lines))
 
     def add(self, identities: Iterable[Identity]) -> None:
         for key, use in identities:
-            uses = self.uses(key)
-            uses[:] = [use, *uses[: _MOST_USES - 1]] if use not in uses else uses
+            if use not in (uses := self.uses(key)):
+                uses.append(use)
+                del uses[:-_MOST_USES]
 
     async def judge(self, target: RedirectTarget) -> Verdict:
         """The store's verdict on the page where a request's redirects have ended."""

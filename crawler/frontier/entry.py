@@ -185,7 +185,8 @@ class Attempt:
         """What tells the request's callback from others; empty where the response goes to none."""
         if not self.entry.purpose.stored:
             return ""
-        return callback_of(self.method_name, options_of(self.request).get("meta", {}))
+        meta = options_of(self.request).get("meta")
+        return callback_of(self.method_name, meta) if meta else self.method_name
 
     @property
     def method_name(self) -> str:

@@ -58,9 +58,9 @@ def size_of(value: Any) -> int:
     while pending:
         part = pending.pop()
         size += 8
-        if isinstance(part, str | bytes | bytearray):
+        if isinstance(part, (str, bytes, bytearray)):
             size += len(part)
-        elif part is not None and not isinstance(part, int | float) and id(part) not in seen:
+        elif part is not None and not isinstance(part, (int, float)) and id(part) not in seen:
             seen.add(id(part))
             pending += _parts(part)
     return size
@@ -69,7 +69,7 @@ def size_of(value: Any) -> int:
 def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, dict):
         return [*value, *value.values()]
-    if isinstance(value, list | tuple | set | frozenset | deque):
+    if isinstance(value, (list, tuple, set, frozenset, deque)):
         return value
     if is_item(value) and not isinstance(value, Mapping):
         return fields_of(value).values()

@@ -12,10 +12,7 @@ from typing import Any
 from crawler.http import headers, urls
 from crawler.http.request import Request, options_of
 
-_LONGEST_KEY = 300
-_TELLING_OPTIONS = frozenset(
-    {"method", "body", "session", "render", "save_to", "headers", "cookies"}
-)
+LONGEST_KEY = 300
 _TELLING_HEADERS = ("accept", "cookie", "range")  # by the start of their names
 # A page's links each have their own, and it does not change what they lead to.
 _IDLE_HEADER = "referer"
@@ -26,12 +23,7 @@ def key_of(request: Request, row: object = None, is_rendered: bool = False) -> s
 
     `row` is its row of a URL list. `is_rendered` says that its domain's rule has it rendered.
     """
-    key = request.url
-    if "#" in key or "?" in key or "%" in key:
-        key = urls.canonical(key)
-    if row or is_rendered or not _TELLING_OPTIONS.isdisjoint(vars(request)):
-        return _with_options(key, request, _variant(request, row, is_rendered))
-    return key if len(key) <= _LONGEST_KEY else _with_options(key, request, {})
+    return _with_options(urls.canonical(request.url), request, _variant(request, row, is_rendered))
 
 
 def key_without_variant(request: Request) -> str:
@@ -41,7 +33,7 @@ def key_without_variant(request: Request) -> str:
 
 def key_prefix(canonical_url: str) -> str:
     """The start of every key of this URL. Whatever follows it begins with a space."""
-    return canonical_url[:_LONGEST_KEY]
+    return canonical_url[:LONGEST_KEY]
 
 
 def row_of(request: Request) -> object:
@@ -68,6 +60,8 @@ def digest(*parts: Any, body: bytes = b"") -> str:
 def _variant(request: Request, row: object, is_rendered: bool) -> dict[str, Any]:
     """Which of a URL's pages the request asks for, or for which row."""
     options = options_of(request)
+    if not (row or "headers" in options or "cookies" in options or "#" in request.url):
+        return {}
     lines = own_headers(headers.to_storable(request.headers)) if "headers" in options else ()
     has_fragment = "#" in request.url and (request.render or is_rendered)
     parts = {
@@ -83,7 +77,7 @@ def _with_options(url: str, request: Request, variant: dict[str, Any]) -> str:
     is_plain = request.method == "GET" and not (
         request.body or request.session or request.render or request.save_to or variant
     )
-    if is_plain and len(url) <= _LONGEST_KEY:
+    if is_plain and len(url) <= LONGEST_KEY:
         return url
     parts: list[Any] = [url, request.method, request.session, bool(request.render), request.save_to]
     if variant:

@@ -25,17 +25,19 @@ Identity = tuple[str, Hashable]
 class DuplicateFilter:
     def __init__(self, buffer: WriteBuffer, settings: Settings) -> None:
         self._buffer, self._settings = buffer, settings
+        self._renders = any(rule.render for rule in settings.domains.values())
         # The uses with which a key has been added lately. Every link on every page is looked up,
         # from any thread, and lru_cache does that without running any Python.
         self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
 
     def identify(self, request: Request, depth: int) -> Identity:
         options, url = request.__dict__, request.url
-        is_plain = "#" not in url and "?" not in url and "%" not in url
-        if is_plain and len(url) <= keys.LONGEST_KEY and _LINK_OPTIONS.issuperset(options):
-            return url, request.callback  # what follows would give the same key, but more slowly
+        if not self._renders and _LINK_OPTIONS.issuperset(options):  # as for most, so keep it quick
+            key = urls.canonical(url) if "#" in url or "?" in url or "%" in url else url
+            if len(key) <= keys.LONGEST_KEY:
+                return key, request.callback
         row = None if depth else keys.row_of(request)
-        key = keys.key_of(request, row, self._is_rendered(request))
+        key = keys.key_of(request, row, self._renders and self._is_rendered(request))
         lines = headers.to_storable(request.headers) if "headers" in options else []
         name = getattr(request.callback, "__name__", str(request.callback))
         return key, (keys.callback_of(name, options.get("meta", {})), keys.own_headers(lines))

@@ -1,6 +1,6 @@
 """What each status and each error means. No other file compares a status with a number."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -110,12 +110,10 @@ def of_response(response: Response | WireResponse) -> Outcome:
     return outcome
 
 
-def challenge_in(response: Response | WireResponse) -> str | None:
-    """The header that says that this response is a firewall's challenge, if it has one."""
-    for name, _ in response.headers.raw:
-        if name.lower() in _CHALLENGES:
-            return name.decode().lower()
-    return None
+def challenge_in(names: Iterable[bytes]) -> str | None:
+    """The one among a response's lower-case header names that marks a firewall's challenge."""
+    found = _CHALLENGES.intersection(names)
+    return min(found).decode() if found else None
 
 
 def of_error(error: BaseException) -> Outcome:

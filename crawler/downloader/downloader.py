@@ -126,7 +126,7 @@ def _may_be_gate(attempt: Attempt, incoming: WireResponse) -> bool:
     is_large = length.isdecimal() and len(length) > 6  # a file under the wrong type
     if attempt.entry.history and is_page and not is_large:
         return True
-    return outcomes.challenge_in(incoming) is not None
+    return outcomes.challenge_in(name.lower() for name, _ in incoming.headers.raw) is not None
 
 
 def _connect_timeout(attempt: Attempt) -> float:

@@ -75,7 +75,9 @@ class Lifecycle:
         """Raise unless this is a response for the spider to have."""
         entry, outcome = attempt.entry, outcomes.of_response(response)
         response.history, response.depth = entry.history, entry.depth
-        if entry.purpose.meets_challenges and (header := outcomes.challenge_in(response)):
+        if entry.purpose.meets_challenges and (
+            header := outcomes.challenge_in(response.header_names)
+        ):
             raise outcomes.challenged(entry.url, header)
         if outcome is outcomes.SUCCESS:
             if response.url != entry.url and self.renderer.is_wanted(attempt, response):

@@ -46,8 +46,8 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
         and not (tag.parent and tag.parent.tag == "noscript")
     ]
     content = contents[0] if contents else None
-    if not contents and headers.values(response.headers, b"refresh"):  # the quick look first
-        content = response.headers["refresh"]
+    if not contents and b"refresh" in response.header_names:
+        content = response.headers.get("refresh")
     if not content or not _follows(attempt) or not (match := _REFRESH.match(content)):
         return
     link = match[3].partition(match[2])[0] if match[2] else match[3]

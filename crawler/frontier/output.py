@@ -46,7 +46,7 @@ class CallbackOutput:
     def is_large(self) -> bool:
         """Whether it should be spilled to the store before the callback goes on."""
         rows = len(self.requests) + len(self.raw_items) + len(self.items) + len(self.rejects)
-        return max(rows, len(self.links)) >= SPILL_ROWS or self.size + self.raw_size > SPILL_BYTES
+        return rows + len(self.links) >= SPILL_ROWS or self.size + self.raw_size > SPILL_BYTES
 
     def unique_key(self, key: str) -> str:
         """A key that no other request has, yet the same if this callback runs again."""

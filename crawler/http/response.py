@@ -13,7 +13,6 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 from crawler.http import urls
 from crawler.http.compression import PIECE, Decoder, decompress
-from crawler.http.headers import text as header_text
 from crawler.http.request import Callback, Request, RequestOptions
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.html import HtmlDocument
@@ -59,7 +58,11 @@ class Response:
         self.status = status
         self.headers = headers if isinstance(headers, httpx.Headers) else httpx.Headers(headers)
         self.request = request or Request(url)
-        self.content_type: str = header_text(self.headers, b"content-type")
+        raw = self.headers.raw
+        # As they came, in lower case: httpx goes through all headers to look for one.
+        self.header_names = {name.lower() for name, _ in raw}
+        types = [value for name, value in raw if name.lower() == b"content-type"]
+        self.content_type = b", ".join(types).decode("latin-1")
         self.wire_size = len(body)
         self._wire, self._coding, self._max_size = body, coding, max_size
 

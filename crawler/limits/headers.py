@@ -38,8 +38,6 @@ def retry_after(headers: httpx.Headers, wall_now: float) -> float | None:
 
 def read_quota(headers: httpx.Headers, wall_now: float) -> Quota | None:
     """The quota that runs out first, of all that the response names."""
-    if b"limit" not in b" ".join([name for name, _ in headers.raw]).lower():
-        return None
     quotas = []
     for remaining, reset in _stated_quotas(headers):
         count, seconds = _number(remaining), _reset(reset, headers, wall_now)

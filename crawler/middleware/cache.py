@@ -64,7 +64,7 @@ class Cache:
         response = await call_next(attempt)
         outcome, page = outcomes.of_response(response), entry.page
         has_no_rules = entry.purpose is purposes.ROBOTS and outcome is outcomes.NOT_FOUND
-        if (outcome.cached or has_no_rules) and not outcomes.challenge_in(response):
+        if (outcome.cached or has_no_rules) and not outcomes.challenge_in(response.header_names):
             is_pending = page and (entry.history or outcome is outcomes.REDIRECT)
             owner = (page.id, page.restarts) if page and is_pending else None
             await self._thread.run(partial(self._write, key, response, owner))

@@ -25,6 +25,7 @@ class Cookies:
         if jars:
             attempt.cookies = jars.header(request.url, request.session)
         response = await call_next(attempt)
-        if lines := headers.values(response.headers, b"set-cookie"):
+        if b"set-cookie" in response.header_names:
+            lines = headers.values(response.headers, b"set-cookie")
             jars.receive(request.url, lines, request.session)
         return response

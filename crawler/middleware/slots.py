@@ -89,7 +89,8 @@ def _read(attempt: Attempt, response: Response) -> tuple[Signal, float | None]:
     """Pass a response's quota to the limiter, and return its signal and its Retry-After."""
     outcome, domain = outcomes.of_response(response), attempt.domain
     domain.breaker.has_responded = True
-    if quota := read_quota(response.headers, time.time()):
+    may_have_quota = b"limit" in b" ".join(response.header_names)
+    if may_have_quota and (quota := read_quota(response.headers, time.time())):
         domain.limiter.quota(time.monotonic(), quota)
     if outcome is outcomes.SUCCESS and (response.file or not attempt.entry.purpose.timed):
         return Signal.OTHER, None

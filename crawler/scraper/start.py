@@ -93,6 +93,7 @@ class Starter:
                 self.frontier.resume(output)
 
     async def _take(self, values: list[Any], output: CallbackOutput) -> None:
+        usable = []
         for value in values:
             if isinstance(value, str):
                 value = _request_for(value)
@@ -102,7 +103,10 @@ class Starter:
             if isinstance(value, Request):
                 value = self.frontier.passwords.take(value)
                 self._name_host(value.url)
-            self.output_filter.take([value], output)
+            usable.append(value)
+        rest = iter(usable)
+        while self.output_filter.take(rest, output):  # a batch is small enough to take whole
+            pass
         if output.raw_items:
             await self.items.process(output, None)
         self.frontier.add(output)

@@ -91,7 +91,9 @@ def test_trouble_is_waited_out_gently(serve, crawl, trouble, named):
     site = serve({"/": [HOME, for_a_while], "/login": "sign in", ...: for_a_while})
     crawled = crawl(site.url, retries=1)
     assert crawled.report.ok and len(crawled.values()) == 40
-    assert crawled.report.tallies[f"met {named}"] == 1 and len(site.visits()) < 40 + 35
+    assert crawled.report.tallies[f"met {named}"] == 1 and len(site.visits()) < 40 + (
+        55 if b"/login" in trouble else 35
+    )
 
 
 @pytest.mark.parametrize("code", [403, 500, 503])

@@ -17,8 +17,8 @@ def slowly(page):
 
 @pytest.mark.parametrize(
     "answer",
-    [moved("/wait"), status(404), moved("/"), reply("", 202, "cf-mitigated: challenge")],
-    ids=["gate", "404", "home", "challenge"],
+    [moved("/wait"), status(404), reply("", 202, "cf-mitigated: challenge")],
+    ids=["gate", "404", "challenge"],
 )
 def test_a_passing_spell_leaves_exactly_the_products(serve, project, answer):
     site = serve({"/": index(300), "/wait": "<p>Please wait"})

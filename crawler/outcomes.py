@@ -104,10 +104,9 @@ _BY_STATUS = {
 
 def of_response(response: Response | WireResponse) -> Outcome:
     outcome = _BY_STATUS.get(response.status, SERVER_ERROR)
-    may_be_refusal = outcome is FORBIDDEN or outcome is UNAVAILABLE
-    if may_be_refusal and retry_after(response.headers, 0) is not None:
-        return COME_BACK_LATER
-    return outcome
+    if outcome is not FORBIDDEN and outcome is not UNAVAILABLE:
+        return outcome
+    return outcome if retry_after(response.headers, 0) is None else COME_BACK_LATER
 
 
 def challenge_in(names: Iterable[bytes]) -> str | None:

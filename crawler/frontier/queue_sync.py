@@ -58,7 +58,7 @@ class QueueSync:
         entries = [QueueEntry.from_row(row) for row in lease.rows]
         for entry in entries:
             if (name := self._scheduler.domain_of(entry.host)) == domain.name:
-                self._scheduler.add(entry, now, after=entry.not_before - wall_offset - now)
+                self._scheduler.add_leased(domain, entry, now, entry.not_before - wall_offset - now)
             else:  # the settings have changed since it was queued
                 self._buffer.update(entry, RequestState.QUEUED, name)
         self._scheduler.fill(domain, entries, lease.more, now)

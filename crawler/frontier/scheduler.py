@@ -93,17 +93,18 @@ class Scheduler:
 
     def add(self, entry: QueueEntry, now: float, after: float = 0) -> None:
         """Take charge of an entry until `remove`."""
-        entry.domain = self.domain(self.domain_of(entry.host))
-        entry.order = next(self._order)
+        self.add_leased(self.domain(self.domain_of(entry.host)), entry, now, after)
+        self.review(entry.domain, now)
+        self._wake()
+
+    def add_leased(self, domain: Domain, entry: QueueEntry, now: float, after: float) -> None:
+        """The same for each entry of a lease, which ends with one review, in `fill`."""
+        entry.domain, entry.order = domain, next(self._order)
         self._count(entry, 1)
-        self.requeue(entry, now, after)
+        self._push(entry, now, after)
 
     def requeue(self, entry: QueueEntry, now: float, after: float = 0) -> None:
-        if after > 0:
-            entry.order = next(self._order)
-            heappush(self._delayed, (now + after, entry.order, entry))
-        else:
-            heappush(entry.domain.head, (entry.rank, entry.order, entry))
+        self._push(entry, now, after)
         self.review(entry.domain, now)
         self._wake()
 
@@ -203,7 +204,7 @@ class Scheduler:
         return wants
 
     def fill(self, domain: Domain, entries: list[QueueEntry], more: bool, now: float) -> None:
-        """Record what a lease has shown about the store. The entries come through `add`."""
+        """Record what a lease has shown about the store. Call it after `add_leased`."""
         domain.restored = True
         if entries:
             domain.stored = entries[-1].priority
@@ -227,6 +228,13 @@ class Scheduler:
             domain.stored = max(domain.stored, entry.priority)
             self.remove(entry, now)
         return surplus
+
+    def _push(self, entry: QueueEntry, now: float, after: float) -> None:
+        if after > 0:
+            entry.order = next(self._order)
+            heappush(self._delayed, (now + after, entry.order, entry))
+        else:
+            heappush(entry.domain.head, (entry.rank, entry.order, entry))
 
     def _count(self, entry: QueueEntry, change: int) -> None:
         self.entries += change

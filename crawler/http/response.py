@@ -58,10 +58,12 @@ class Response:
         self.status = status
         self.headers = headers if isinstance(headers, httpx.Headers) else httpx.Headers(headers)
         self.request = request or Request(url)
-        raw = self.headers.raw
         # As they came, in lower case: httpx goes through all headers to look for one.
-        self.header_names = {name.lower() for name, _ in raw}
-        types = [value for name, value in raw if name.lower() == b"content-type"]
+        self.header_names, types = set(), []
+        for name, value in self.headers.raw:
+            self.header_names.add(name := name.lower())
+            if name == b"content-type":
+                types.append(value)
         self.content_type = b", ".join(types).decode("latin-1")
         self.wire_size = len(body)
         self._wire, self._coding, self._max_size = body, coding, max_size
@@ -191,7 +193,9 @@ class Response:
         self._body = self._text = self._document = self._selector = self._resolve = None
 
     def _usable(self, links: Iterable[Any]) -> list[str]:
-        hrefs = [link if type(link) is str else _href(link) for link in links]
+        hrefs = list(links)
+        if set(map(type, hrefs)) != {str}:
+            hrefs = [href for href in map(_href, hrefs) if href is not None]
         return urls.resolve_all(hrefs, self._base_url(), self.encoding)
 
     def _base_url(self) -> str:

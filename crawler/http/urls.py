@@ -1,7 +1,7 @@
 """URLs by the WHATWG standard. The canonical form is only a key: it is never what is sent."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
@@ -53,22 +53,23 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
     return resolve if encoding.startswith("utf") else resolve_legacy
 
 
-def resolve_all(links: Iterable[str | None], base: str, encoding: str) -> list[str]:
+def resolve_all(links: list[str], base: str, encoding: str) -> list[str]:
     """The http and https URLs that a page's links lead to. One unusable link costs no other."""
     resolve, resolve_rooted = resolver(base, encoding), _site_resolver(before_path(base), encoding)
-    found = []
-    for link in links:
-        if link is None:
-            continue
-        try:
-            if len(link) >= _LONGEST_CACHED_LINK or not (url := resolve_rooted(link)):
-                url = resolve(link)
-                if not url.startswith(WEB_SCHEMES):
-                    continue
-        except ValueError:
-            continue
-        found.append(url)
-    return found
+    short = links
+    if max(map(len, links), default=0) >= _LONGEST_CACHED_LINK:
+        short = [link if len(link) < _LONGEST_CACHED_LINK else "" for link in links]
+    rooted = map(resolve_rooted, short)
+    found = [url or _usable(resolve, link) for link, url in zip(links, rooted, strict=True)]
+    return list(filter(None, found))
+
+
+def _usable(resolve: Callable[[str], str], link: str) -> str | None:
+    try:
+        url = resolve(link)
+    except ValueError:
+        return None
+    return url if url.startswith(WEB_SCHEMES) else None
 
 
 @lru_cache(maxsize=256)
@@ -78,7 +79,9 @@ def _site_resolver(site: str, encoding: str) -> Callable[[str], str | None]:
     It remembers the latest, since every page has the menus again.
     """
     resolve = resolver(site, encoding)
-    return lru_cache(maxsize=200)(lambda link: resolve(link) if link.startswith(_ROOTED) else None)
+    return lru_cache(maxsize=200)(
+        lambda link: _usable(resolve, link) if link.startswith(_ROOTED) else None
+    )
 
 
 def escape_bytes(raw: bytes) -> str:

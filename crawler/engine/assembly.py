@@ -124,7 +124,7 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         middleware.append(Passwords(frontier.passwords, job_state.has_started))
         middleware.append(Cookies(spider.cookies))  # for the URL that users have settled on
         if options.cache:  # a replayed response sets its cookies, and needs nothing below
-            middleware.append(cache := Cache(options.cache, frontier.restarts_of))
+            middleware.append(cache := Cache(options.cache, frontier.doubts.restarts_of))
             closing.push_async_callback(cache.close)
             events.subscribe(AttemptEnded, cache.forget_if_rejected)
         middleware.append(Proxies(settings, job_state))

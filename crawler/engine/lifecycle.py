@@ -75,26 +75,28 @@ class Lifecycle:
         """Raise unless this is a response for the spider to have."""
         entry, outcome = attempt.entry, outcomes.of_response(response)
         response.history, response.depth = entry.history, entry.depth
-        if entry.purpose.meets_challenges and (
-            header := outcomes.challenge_in(response.header_names)
-        ):
-            raise outcomes.challenged(entry.url, header)
-        if outcome is outcomes.SUCCESS:
-            if response.url != entry.url and self.renderer.is_wanted(attempt, response):
-                await self.targets.check_rendered(attempt, response)
-            if entry.history:
-                await self.targets.check(attempt, response)
-                if (save_to := attempt.request.save_to) and not response.file:
-                    response.file = await self.files.save_page(
-                        save_to, entry.first_url, response.body
-                    )
-            elif not entry.purpose.stored:
-                await self.scraper.read(attempt, response)
+        challenge = outcomes.challenge_in(response.header_names)
+        if challenge and entry.purpose.meets_challenges:
+            raise outcomes.challenged(entry.url, challenge)
+        if outcome is not outcomes.SUCCESS:
+            await self._check_status(attempt, response, outcome)
+            return
+        if response.url != entry.url and self.renderer.is_wanted(attempt, response):
+            await self.targets.check_rendered(attempt, response)
+        if entry.history:
+            await self.targets.check(attempt, response)
+            if (save_to := attempt.request.save_to) and not response.file:  # it had to be judged
+                response.file = await self.files.save_page(save_to, entry.first_url, response.body)
+        elif not entry.purpose.stored:
+            await self.scraper.read(attempt, response)
+
+    async def _check_status(self, attempt: Attempt, response: Response, outcome: Outcome) -> None:
+        """Raise for a redirect, and for any other status that the spider does not take."""
+        entry = attempt.entry
+        if outcome is outcomes.REDIRECT and entry.purpose is purposes.PROBE:
+            self.targets.check_probe(attempt, response)
             return
         if outcome is outcomes.REDIRECT:
-            if entry.purpose is purposes.PROBE:
-                self.targets.check_probe(attempt, response)
-                return
             redirects.follow(attempt, response, self.handled)
         elif entry.history and outcome in (outcomes.UNAUTHORIZED, outcomes.FORBIDDEN):
             await self.targets.check_refused(attempt, response)

@@ -25,7 +25,11 @@ _REFRESH = re.compile(r"\s*(\d+)[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?(['\"]?)(.+)", 
 def follow(attempt: Attempt, response: Response, handled: Container[int]) -> None:
     """Raise Redirect for the next hop. It returns if the redirect is not to be followed."""
     is_handled = attempt.entry.purpose.stored and response.status in handled
-    if (link := location(response)) is not None and _follows(attempt) and not is_handled:
+    if (
+        (link := location(response)) is not None
+        and attempt.request.follow_redirects
+        and not is_handled
+    ):
         hop = _hop(attempt, link, response.status, _cookies_set_by(response))
         raise Redirect(hop, is_temporary(response.status))
 
@@ -48,7 +52,11 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
     content = contents[0] if contents else None
     if not contents and b"refresh" in response.header_names:
         content = response.headers.get("refresh")
-    if not content or not _follows(attempt) or not (match := _REFRESH.match(content)):
+    if (
+        not content
+        or not attempt.request.follow_redirects
+        or not (match := _REFRESH.match(content))
+    ):
         return
     link = match[3].partition(match[2])[0] if match[2] else match[3]
     try:
@@ -59,10 +67,6 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
     if elsewhere and float(match[1]) <= LONGEST_REFRESH:
         hop = _hop(attempt, target, HTTPStatus.SEE_OTHER, _cookies_set_by(response))
         raise Redirect(hop, is_temporary=True)
-
-
-def _follows(attempt: Attempt) -> bool:
-    return attempt.request.follow_redirects and attempt.entry.purpose.follows_redirects
 
 
 def _hop(attempt: Attempt, location: str, status: int, set_cookies: Container[str]) -> Request:

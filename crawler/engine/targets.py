@@ -119,7 +119,9 @@ class TargetCheck:
             if expected and addresses.only_tidies(_without_query(expected), _without_query(target)):
                 return
             if not addresses.only_tidies(url, target):
-                self.frontier.declare_gate(digest(addresses.without_return_url(target, [url])))
+                self.frontier.doubts.declare_gate(
+                    digest(addresses.without_return_url(target, [url]))
+                )
         raise outcomes.http_error(response)
 
     async def _judge(self, attempt: Attempt, fingerprint: str | None) -> Failure | None:
@@ -157,7 +159,7 @@ class TargetCheck:
             doubt,
             f"text {digest(key_at(path), fingerprint)}" if claims and fingerprint else None,
         )
-        return await self.frontier.duplicates.judge(target)
+        return await self.frontier.doubts.judge(target)
 
     def _gated(self, attempt: Attempt, gate: Gate, url: str = "") -> Gated:
         remark = "(login() did not help)" if self._logs_in else _WAY_OUT
@@ -193,7 +195,7 @@ class TargetCheck:
             return False
         if not entry.purpose.stored:  # start() awaits it
             return not self._logs_in
-        return addresses.is_root(entry.first_url) or await self.frontier.is_lone_start(entry)
+        return addresses.is_root(entry.first_url) or await self.frontier.doubts.is_lone_start(entry)
 
 
 def _catch_all_by_url(entry: QueueEntry) -> CatchAll | None:

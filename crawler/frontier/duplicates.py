@@ -1,30 +1,24 @@
 """The duplicate filter. It remembers recent requests; for any other, the store's index decides."""
 
-import asyncio
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
-from crawler.frontier.buffer import WriteBuffer
-from crawler.frontier.entry import Reschedule
 from crawler.http import headers, urls
 from crawler.http.request import Request
 from crawler.settings import Settings
 from crawler.store import keys
-from crawler.store.batch import RedirectTarget
-from crawler.targets.verdict import Verdict
 
 RECENT_KEYS = 30_000
 _MOST_USES = 8  # that are remembered for one key
 _LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
-WAITS = (0.02, 0.1, 0.2, 0.5, 1, 2)  # seconds between asking the store and asking again
 
 # A request's key, and its use: its callback, and any headers of its own.
 Identity = tuple[str, Hashable]
 
 
 class DuplicateFilter:
-    def __init__(self, buffer: WriteBuffer, settings: Settings) -> None:
-        self._buffer, self._settings = buffer, settings
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._renders = any(rule.render for rule in settings.domains.values())
         # The uses with which a key has been added lately. Every link on every page is looked up,
         # from any thread, and lru_cache does that without running any Python.
@@ -47,15 +41,6 @@ class DuplicateFilter:
             if use not in (uses := self.uses(key)):
                 uses.append(use)
                 del uses[:-_MOST_USES]
-
-    async def judge(self, target: RedirectTarget) -> Verdict:
-        """The store's verdict on the page where a request's redirects have ended."""
-        for wait in WAITS:
-            self._buffer.batch.redirect_targets.append(target)
-            if verdict := (await self._buffer.commit()).verdicts[target]:
-                return verdict
-            await asyncio.sleep(wait)
-        raise Reschedule(WAITS[-1])  # the other request may need the memory that this one holds
 
     def _is_rendered(self, request: Request) -> bool:
         """Whether it has a fragment, which its domain's rule lets a browser act on."""

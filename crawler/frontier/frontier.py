@@ -6,7 +6,7 @@ Requests come in by `add` and `fetch`, and go out by `next`. Each attempt ends i
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from crawler.errors import CloseSpider, Failure, Skipped
@@ -15,7 +15,8 @@ from crawler.frontier import purposes
 from crawler.frontier.buffer import WriteBuffer
 from crawler.frontier.domain import Domain
 from crawler.frontier.domain_sync import DomainSync
-from crawler.frontier.duplicates import WAITS, DuplicateFilter
+from crawler.frontier.doubts import Doubts
+from crawler.frontier.duplicates import DuplicateFilter
 from crawler.frontier.entry import Attempt, QueueEntry, Redirect, Reschedule
 from crawler.frontier.job_state import JobState
 from crawler.frontier.output import CallbackOutput
@@ -35,8 +36,8 @@ from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.limits.limiter import Signal
 from crawler.spiders.base import Spider
-from crawler.store import admission, queries
-from crawler.store.batch import NOT_A_URL, MissingSample, NewRequest, Pages, Totals
+from crawler.store import admission
+from crawler.store.batch import NOT_A_URL, NewRequest, Pages, Totals
 from crawler.store.keys import key_of
 from crawler.store.serializer import RequestSerializer
 from crawler.store.shared_state import Shared
@@ -49,8 +50,10 @@ CHANGED_REPEATS = "changed items taken for repeats"  # a tally
 
 
 class Frontier:
-    """`secrets` are the -a values that must not be stored. `flush` is awaited before pages commit,
-    and `wake` called when `next` may have more."""
+    """`flush` is awaited before pages commit, and `wake` called when `next` may have more.
+
+    `secrets` are the -a values that must not be stored.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,7 @@ class Frontier:
         scheduler = self._scheduler = Scheduler(spider.settings, worker.shared, wake)
         scheduler.concurrency = concurrency
         buffer = self._buffer = WriteBuffer(scheduler.is_short_of)
-        self.duplicates = DuplicateFilter(buffer, spider.settings)
+        self.duplicates = DuplicateFilter(spider.settings)
         self._recorder = Recorder(buffer, self.duplicates, spider.settings.redact, events)
         self._state = StateKeeper(spider, buffer, worker.shared)
         self._queues = QueueSync(scheduler, buffer)
@@ -85,7 +88,7 @@ class Frontier:
             worker, store_thread, buffer, scheduler, participants, flush, events, wake
         )
         self.job_state = JobState(spider.settings, worker, store_thread, buffer)
-        self._has_many_starts = False
+        self.doubts = Doubts(buffer, worker.store, store_thread)
 
     # Running
 
@@ -295,32 +298,6 @@ class Frontier:
         """The key that a redirected request would have had, had it asked for this URL."""
         first = entry.first_request or self.serializer.deserialize(url, 0, entry.first_serialized)
         return self.duplicates.identify(first.replace(url=url), entry.depth)[0]
-
-    async def is_lone_start(self, entry: QueueEntry) -> bool:
-        """Whether start() gives no other request. One that is slow to end counts as giving more."""
-        is_lone = partial(queries.is_lone_start, self._worker.store, entry.id)
-        for wait in () if self._has_many_starts else WAITS:
-            if (answer := await self._thread.run(is_lone)) is not None:
-                self._has_many_starts = not answer
-                return answer
-            await asyncio.sleep(wait)
-        return False
-
-    # Requests that have ended in doubt
-
-    def declare_gate(self, name: str) -> None:
-        """Queue again the requests that have ended on the target of this name."""
-        self._buffer.batch.gates.append(name)
-
-    def retry_missing(self, doubt: str) -> None:
-        self._buffer.batch.not_missing.add(doubt)
-
-    def sample_missing(self, sample: MissingSample) -> None:
-        self._buffer.batch.samples.append(sample)
-
-    async def restarts_of(self, requests: Collection[int]) -> dict[int, int]:
-        """How often each of these requests began anew. Those still open are left out."""
-        return await self._thread.run(partial(queries.restarts_of, self._worker.store, requests))
 
     # Complete, reschedule, fail
 

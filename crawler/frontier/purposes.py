@@ -14,7 +14,6 @@ class Purpose:
     timed: bool = True  # its latency tells the limiter about the site
     own_site: bool = True  # it carries the job's cookies and the domain's secrets
     trusted: bool = False  # the user's code chose the URL, so secrets go even over plain http
-    follows_redirects: bool = True
     meets_challenges: bool = True  # a firewall's challenge fails it, as any gate would
     least_retries: int = 0
 
@@ -29,8 +28,8 @@ LOGIN = Purpose("login", for_spider=True, trusted=True)
 MIDDLEWARE = Purpose("middleware", trusted=True)
 # A whole site waits for this one file, so it is tried for longer.
 ROBOTS = Purpose("robots.txt", cached=True, timed=False, meets_challenges=False, least_retries=4)
-# A circuit breaker asks again for a page that has worked. It is never tried again.
-PROBE = Purpose("probe", logs_in=True, timed=False, follows_redirects=False)
+# A circuit breaker asks again for a page that has worked. It follows no redirect, nor retries.
+PROBE = Purpose("probe", logs_in=True, timed=False)
 # Asked for by a page in the browser, from its own site or from another.
 ASSET = Purpose("asset", logs_in=True, cached=True, meets_challenges=False)
 FOREIGN_ASSET = Purpose("foreign asset", cached=True, own_site=False, meets_challenges=False)

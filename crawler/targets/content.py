@@ -139,12 +139,13 @@ def _is_frame(node: LexborNode) -> bool:
     if node.tag in _NEVER_FRAME:
         return False
     attributes = node.attributes
+    names = f"{attributes.get('class') or ''} {attributes.get('id') or ''}"
     return bool(
         node.tag in _FRAME_TAGS
         or "hidden" in attributes
         or attributes.get("role") in _FRAME_ROLES
         or _HIDDEN_STYLE.search(attributes.get("style") or "")
-        or _FRAME_NAMES.search(f"{attributes.get('class') or ''} {attributes.get('id') or ''}")
+        or (_FRAME_NAMES.search(names) and not node.css_first("main"))  # as in "has-sidebar"
     )
 
 

@@ -4,7 +4,6 @@ import pytest
 
 from crawler import CrawlSpider, LinkExtractor, Request, Rule, Spider
 from crawler.frontier import duplicates
-from crawler.frontier.buffer import WriteBuffer
 from crawler.settings import load_settings
 from crawler.store.admission import OTHER_CALLBACK, OTHER_HEADERS
 from tests.site import anchors, moved, reply, status, until
@@ -116,9 +115,7 @@ def test_each_row_of_a_list_reaches_the_callback(serve, project, cli):
     ("by_request", "by_rule", "keys"), [(None, False, 1), (True, False, 2), (None, True, 2)]
 )
 def test_a_fragment_counts_where_the_page_is_rendered(tmp_path, by_request, by_rule, keys):
-    known = duplicates.DuplicateFilter(
-        WriteBuffer(lambda *_: False), load_settings(tmp_path, {"render": by_rule})
-    )
+    known = duplicates.DuplicateFilter(load_settings(tmp_path, {"render": by_rule}))
     requests = [Request(f"http://a.test/#/{n}", render=by_request) for n in "122"]
     assert len({known.identify(request, 1) for request in requests}) == keys
 

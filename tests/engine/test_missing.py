@@ -166,7 +166,8 @@ def test_what_an_errback_makes_of_a_spell_is_taken_back(serve, crawl):
             yield {"p": "gone"}
 
     site = serve({"/": index(30), "/p/29": status(404)})
-    site.pages[...] = spell(site, "/p/10", status(404), requests=5)
+    site.pages |= {f"/p/{n}": [status(404), after(0.3, f"<p>/p/{n}")] for n in range(10, 15)}
+    site.pages[...] = product
     expected = sorted({*paths(30), "gone"} - {"/p/29"})
     assert crawl(site.url, spider=Noting, domains=ONE_AT_A_TIME).values() == expected
 

@@ -12,16 +12,6 @@ from crawler.targets.verdict import Verdict
 from tests.store.steps import SHOP, joined, lease, link, pages, start, tell
 
 
-@pytest.fixture
-def one(place):
-    return joined(place)
-
-
-@pytest.fixture
-def two(place):
-    return joined(place)
-
-
 def doubt(request, name="wait"):
     return Doubt((name,), holds=True, source=str(request))
 

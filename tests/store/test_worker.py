@@ -24,16 +24,6 @@ from crawler.targets.verdict import Verdict
 from tests.store.steps import SHOP, fall_silent, joined, lease, link, pages, start, tell
 
 
-@pytest.fixture
-def one(place):
-    return joined(place)
-
-
-@pytest.fixture
-def two(place):
-    return joined(place)
-
-
 def test_requests_are_leased_once_by_priority_and_then_in_order(one, two):
     tell(one, added=[link("a"), link("b"), link("c", 5), link("a")])
     assert list(lease(one, 2)) == ["c", "a"]

@@ -16,6 +16,7 @@ MENUS = f"<header>{PROSE}</header><div class='site-footer'>{PROSE * 9}</div>"
     ("page", "gate"),
     [
         (FORM, Gate.LOGIN),
+        (f"<div class='has-sidebar'><main>{FORM}</main></div>", Gate.LOGIN),
         (f"<body class='has-sidebar'>{FORM}{MENUS}", Gate.LOGIN),
         (f"<title>Anmelden</title><h1>Willkommen</h1>{FORM}{PROSE}", Gate.LOGIN),
         (f"<form><h1>Přihlášení</h1>{FORM[6:]}", Gate.LOGIN),

@@ -51,7 +51,7 @@ def draw(title: str, progress: Progress, width: int, height: int) -> RenderableT
 
 
 def _bar(title: str, progress: Progress, width: int) -> Table:
-    known, left = progress.ended + progress.totals.open, progress.seconds_left
+    known, left = progress.ended + progress.totals.to_go, progress.seconds_left
     name = Text(text.harmless(title), "bold")
     name.truncate(width // 4, overflow="ellipsis")
     figures = Text(f"{text.share(progress.ended, known):>4}  ")
@@ -80,9 +80,10 @@ def _counts(progress: Progress, width: int) -> Text:
     lost = count(totals.lost, "lost")
     lost.stylize("red" if totals.lost else "dim")
     gap = Text("   ")
+    held = [count(totals.held, "held")] if totals.held else []
     pages = count(totals.done, "pages", progress.pages_per_second)
     gained = gap.join([pages, count(totals.items, "items", progress.items_per_second)])
-    rest = gap.join([count(totals.open, "to go"), lost])
+    rest = gap.join([count(totals.to_go, "to go"), *held, lost])
     return (gap if width >= _ROOMY else Text("\n")).join([gained, rest])
 
 

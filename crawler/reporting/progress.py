@@ -31,12 +31,12 @@ class Progress:
 
     @property
     def ended(self) -> int:
-        return self.totals.done + self.totals.skipped + self.totals.lost
+        return self.totals.done + self.totals.skipped + self.totals.lost + self.totals.held
 
     @property
     def seconds_left(self) -> float | None:
         """For the requests that are known so far."""
-        return self.totals.open / self.pages_per_second if self.pages_per_second else None
+        return self.totals.to_go / self.pages_per_second if self.pages_per_second else None
 
 
 @dataclass
@@ -52,7 +52,12 @@ class Timeline:
         totals, open, rows, behind = event
         domains = [row._replace(held_by=behind or row.held_by) for row in merged(rows)]
         sample = Sample(
-            seconds, totals.done + totals.lost, totals.items, totals.lost, totals.open, open
+            seconds,
+            totals.done + totals.lost + totals.held,
+            totals.items,
+            totals.lost,
+            totals.to_go,
+            open,
         )
         self._recent.append(sample)
         if not self.samples or seconds - self.samples[-1].seconds >= self._step:

@@ -72,7 +72,7 @@ def read_report(store: Store, spider: str, job: str, settings: Settings) -> Repo
         outputs=store.get(metadata.OUTPUTS),
         outdated=store.get(metadata.OUTDATED),
     )
-    report.open, report.done, report.skipped, report.lost, report.items = store.totals()
+    report.open, report.done, report.skipped, report.lost, report.items, _ = store.totals()
     for state in (RequestState.LOST, RequestState.SKIPPED):
         for cause, n in counts[state].items():
             for record in queries.with_cause(store, state, cause, most=1):

@@ -49,8 +49,10 @@ def progress_line(progress: Progress) -> str:
         f"{totals.done:,} done ({speed(progress.pages_per_second)})",
         f"{totals.items:,} items ({speed(progress.items_per_second)})",
         f"{totals.lost:,} lost",
-        f"{totals.open:,} to go" + (f", about {duration(left)}" if left else ""),
+        f"{totals.to_go:,} to go" + (f", about {duration(left)}" if left else ""),
     ]
+    if totals.held:
+        parts.insert(1, f"{totals.held:,} held")
     return ", ".join(parts)
 
 

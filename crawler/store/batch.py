@@ -148,6 +148,11 @@ class Totals(NamedTuple):
     skipped: int = 0
     lost: int = 0
     items: int = 0
+    held: int = 0  # of the open requests, those that only wait for a verdict
+
+    @property
+    def to_go(self) -> int:
+        return self.open - self.held
 
 
 class Lease(NamedTuple):

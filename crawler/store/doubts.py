@@ -70,7 +70,9 @@ def _take_back(store: Store, counts: Counts, condition: str, parameter: object) 
     records = queries.records_by_id(store, {id for (id,) in rows})
     again = []
     for record in records:
-        if record.state is not RequestState.HELD:
+        if record.state is RequestState.HELD:
+            counts["held", ""] -= 1
+        else:
             counts[record.state, record.cause or ""] -= 1
             counts["open", ""] += 1
         if record.state in (RequestState.DONE, RequestState.LOST):

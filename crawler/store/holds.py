@@ -65,7 +65,7 @@ def release(
         states.end_holds(database, [(request, state) for request, state, _ in due])
         store.delete_of(requests, "holds")
         counts.update((state, cause or "") for _, state, cause in due)
-        counts["open", ""] -= len(due)
+        counts.subtract({("open", ""): len(due), ("held", ""): len(due)})
     return requests
 
 

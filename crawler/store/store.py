@@ -128,7 +128,7 @@ class Store:
     def totals(self) -> Totals:
         rows = self.database.select(
             "kind; CAST(SUM(n) AS BIGINT)",
-            "FROM counts WHERE kind IN ('open', 'done', 'skipped', 'lost', 'items') GROUP BY kind",
+            f"FROM counts WHERE kind IN {Totals._fields} GROUP BY kind",
         )
         return Totals(**{kind: n for kind, n in rows})  # noqa: C416
 

@@ -122,6 +122,7 @@ class Worker:
             ended = [row for row in finished if row.state is not RequestState.HELD]
             batch.counts.update((row.state, row.cause or "") for row in ended)
             batch.counts["open", ""] -= len(ended)
+            batch.counts["held", ""] += len(finished) - len(ended)
 
     def _queue_again(
         self, batch: WriteBatch, verdicts: Mapping[RedirectTarget, Verdict | None]

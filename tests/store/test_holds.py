@@ -30,7 +30,7 @@ def finish(worker, request, held=None, state="done", cause=None):
 def test_held_items_come_when_the_job_has_nothing_else_to_do(one, two):
     start(one, "a", "b")
     a, b = lease(one, 1)["a"], lease(two, 1)["b"]
-    assert finish(one, a).totals == Totals(open=2)
+    assert finish(one, a).totals == Totals(open=2, held=1)
     assert tell(two, pages=pages([b])).totals == Totals(done=2, items=2)
 
 

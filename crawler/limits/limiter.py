@@ -164,7 +164,7 @@ class Limiter:
         if self.limit == self._latency_controller.limit:
             return "the site's latency"
         if self._refusals.window.refused_size:
-            return "the site's 429s"
+            return "the site's refusals"
         return "ramping up" if self.ready_at() > now else ""
 
     def learnt(self) -> dict[str, float]:
@@ -212,7 +212,7 @@ class Limiter:
         else:
             wait = self._refusals.refused(now, sent, load, in_use, self.latency, pause)
         if wait:
-            self._pause(now + wait, "the site's 429s")
+            self._pause(now + wait, "the site's refusals")
 
     def _in_use(self) -> float:
         """The window that all the limits together allow."""

@@ -132,7 +132,7 @@ def test_refusals_of_requests_sent_together_cut_once():
     limiter.finish(0.1, 0, Signal.OK)
     for _ in range(7):
         limiter.finish(0.1, 0, Signal.REFUSED)
-    assert (limiter.limit, limiter.held_by(0.1)) == (4, "the site's 429s")
+    assert (limiter.limit, limiter.held_by(0.1)) == (4, "the site's refusals")
 
 
 @pytest.mark.parametrize("pages_before", [0, 5])
@@ -209,8 +209,8 @@ def test_halving_lasts():
 @pytest.mark.parametrize(
     ("course", "cause"),
     [
-        ("capped", "the site's 429s"),
-        ("rated", "the site's 429s"),
+        ("capped", "the site's refusals"),
+        ("rated", "the site's refusals"),
         ("strained", "the site's latency"),
     ],
 )

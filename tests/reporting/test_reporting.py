@@ -12,7 +12,7 @@ from crawler.store.batch import Totals
 
 ROWS = [
     DomainRow(
-        "a-very-long-name.of-some-shop.somewhere.example", 3, 3.25, 0.08, 9, "the site's 429s"
+        "a-very-long-name.of-some-shop.somewhere.example", 3, 3.25, 0.08, 9, "the site's refusals"
     ),
     *(DomainRow(f"{n}.example", 8, 8, 1.5, 0, "your limit") for n in range(11)),
 ]
@@ -33,13 +33,14 @@ def test_the_live_view_says_it_all():
         "domain open limit latency errors held back by",
         "0.example 8 8 1.5 s 0 your limit",
     ]
-    assert domains[-1].endswith("3 3.2 80 ms 9 the site's 429s")
+    assert domains[-1].endswith("3 3.2 80 ms 9 the site's refusals")
 
 
 @pytest.mark.parametrize("width", [44, 60, 71, 72, 80])
 def test_a_small_terminal_keeps_the_reasons_and_the_time_left(width):
     lines = drawn(width, height=10)
-    assert len(lines) < 10 and lines[0].endswith("left") and lines[-1].endswith("the site's 429s")
+    assert len(lines) < 10
+    assert lines[0].endswith("left") and lines[-1].endswith("the site's refusals")
 
 
 def test_the_live_view_reads_no_markup():

@@ -37,7 +37,12 @@ def retry_after(headers: httpx.Headers, wall_now: float) -> float | None:
 
 
 def read_quota(headers: httpx.Headers, wall_now: float) -> Quota | None:
-    """The quota that runs out first, of all that the response names."""
+    """The quota that runs out first, of all that the response names.
+
+    One that a cache has kept is out of date, and counts as none.
+    """
+    if _number(headers.get("age", "")):
+        return None
     quotas = []
     for remaining, reset in _stated_quotas(headers):
         count, seconds = _number(remaining), _reset(reset, headers, wall_now)

@@ -90,8 +90,10 @@ def _read(attempt: Attempt, response: Response) -> tuple[Signal, float | None]:
     outcome, domain = outcomes.of_response(response), attempt.domain
     domain.breaker.has_responded = True
     may_have_quota = b"limit" in b" ".join(response.header_names)
-    if may_have_quota and (quota := read_quota(response.headers, time.time())):
+    wait = retry_after(response.headers, time.time()) if outcome.retried else None
+    # A Retry-After outranks a quota, whose period may end long after the wait.
+    if may_have_quota and wait is None and (quota := read_quota(response.headers, time.time())):
         domain.limiter.quota(time.monotonic(), quota)
     if outcome is outcomes.SUCCESS and (response.file or not attempt.entry.purpose.timed):
         return Signal.OTHER, None
-    return outcome.signal, retry_after(response.headers, time.time()) if outcome.retried else None
+    return outcome.signal, wait

@@ -55,6 +55,11 @@ def test_a_quota_pauses_before_any_refusal(serve, crawl):
     assert site.visits()[1].time - site.visits()[0].time > 0.95
 
 
+def test_retry_after_outranks_a_quota(serve, crawl):
+    refusal = status(429, retry_after=0, x_ratelimit_remaining=0, x_ratelimit_reset=3600)
+    assert crawl(serve({"/": [refusal, "<p>ok"]}).url).values() == ["ok"]
+
+
 def test_429s_cost_no_retries_while_the_domain_makes_progress(serve, crawl):
     def chain(visit):
         return after(0.01, anchors(int(visit.path[1:]) + 1 if visit.path != "/120" else 0))(visit)

@@ -63,3 +63,9 @@ def test_quota(headers):
 )
 def test_half_a_quota_is_none(headers):
     assert read_quota(httpx.Headers(headers), NOW) is None
+
+
+@pytest.mark.parametrize(("age", "counts"), [("0", True), ("7200", False)])
+def test_a_quota_that_a_cache_has_kept_is_none(age, counts):
+    headers = httpx.Headers({"RateLimit-Remaining": "0", "RateLimit-Reset": "9", "Age": age})
+    assert bool(read_quota(headers, NOW)) is counts

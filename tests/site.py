@@ -1,6 +1,7 @@
 """A site on loopback that answers from a dict, byte for byte as told, and remembers its visits."""
 
 import socket
+import struct
 import threading
 import time
 from dataclasses import dataclass
@@ -19,6 +20,14 @@ class Visit:
 
 class Hangup(bytes):
     """Bytes after which the connection is closed."""
+
+
+class Reset(Hangup):
+    """Bytes after which the connection is reset."""
+
+
+class Stray(bytes):
+    """Bytes that a second response follows, which nobody has asked for."""
 
 
 def reply(body="", status=200, *lines, **headers):
@@ -142,6 +151,12 @@ class Site:
                 self._open -= 1
         for chunk in [page] if isinstance(page, bytes) else page:
             connection.sendall(chunk)
+        if isinstance(page, Reset | Stray):
+            time.sleep(0.1)  # so that what follows arrives on its own
+        if isinstance(page, Reset):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        elif isinstance(page, Stray):
+            connection.sendall(reply("<p>stray"))
         return isinstance(page, bytes) and not isinstance(page, Hangup)
 
     def _page(self, visit, earlier):

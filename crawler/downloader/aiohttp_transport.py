@@ -9,12 +9,13 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
@@ -29,6 +30,29 @@ _BUFFER = 2**16
 _CONTROL = bytes([*range(9), *range(10, 32), 127])  # none but our own line ends may be sent
 
 
+class _Protocol(ResponseHandler):
+    """One connection. It mends two ways in which aiohttp's own hands on a wrong body."""
+
+    is_idle = False
+    _has_ended = False  # the peer has closed its side in order
+
+    def data_received(self, data: bytes) -> None:
+        if self.is_idle and data:  # it would be taken for the response to the next request
+            self.abort()
+        else:
+            super().data_received(data)
+
+    def eof_received(self) -> None:
+        self._has_ended = True
+        super().eof_received()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        """Fail a body that a reset has cut. One without a length would pass for whole."""
+        if exc and not self._has_ended and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(exc)
+        super().connection_lost(exc)
+
+
 class Connector(aiohttp.TCPConnector):
     """A pool that closes its idlest connection before it opens one too many.
 
@@ -37,6 +61,7 @@ class Connector(aiohttp.TCPConnector):
 
     def __init__(self, resolver: AbstractResolver, most_sockets: int) -> None:
         super().__init__(limit=0, resolver=resolver, ttl_dns_cache=300, dns_cache_max_size=4096)
+        self._factory = partial(_Protocol, loop=self._loop)  # type: ignore[assignment]
         self._most_sockets = most_sockets
         self.route = lru_cache(maxsize=2048)(_route)
 
@@ -110,8 +135,9 @@ def _head(method: str, target: str, lines: RawHeaders) -> bytes:
 
 async def _exchange(connection: Connection, data: bytes, method: str) -> WireResponse:
     protocol = connection.protocol
-    if protocol is None or protocol.transport is None or protocol.transport.is_closing():
+    if not (isinstance(protocol, _Protocol) and protocol.transport and protocol.is_connected()):
         raise httpx.RemoteProtocolError("Server disconnected")
+    protocol.is_idle = False
     protocol.set_response_params(
         skip_payload=method == "HEAD",
         read_until_eof=True,
@@ -152,8 +178,10 @@ class _AiohttpResponse:
 
     async def aclose(self) -> None:
         protocol = self._connection.protocol
-        if protocol is not None and protocol.writing_paused:  # the site did not read all we sent
-            _close(self._connection)
+        if isinstance(protocol, _Protocol):
+            protocol.is_idle = True
+            if protocol.writing_paused:  # the site did not read all we sent
+                _close(self._connection)
         self._connection.release()  # which closes one whose response has not been read to its end
 
 

@@ -15,12 +15,13 @@ from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transport import WireRequest, WireResponse
 from crawler.downloader.transports import Transports
 from crawler.errors import Failure, ProxyFailure, TimedOut
-from crawler.frontier import Attempt
-from crawler.http import headers
+from crawler.frontier import Attempt, purposes
+from crawler.http import headers, robots_txt
 from crawler.http.compression import Decoder
 from crawler.http.response import Response, SavedFile
 
 FIRST_CONNECT = 7.0  # seconds for a host that has never responded, so that it is given up soon
+_LARGEST_GATE = 1_000_000  # bytes
 
 
 class Downloader:
@@ -65,11 +66,23 @@ class Downloader:
         outcome = outcomes.of_response(incoming)
         if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
-        coding = headers.text(incoming.headers, b"content-encoding")
-        if request.save_to and outcome is outcomes.SUCCESS and not _may_be_gate(attempt, incoming):
+        coding, declared = _framing(incoming)
+        if attempt.entry.purpose is purposes.ROBOTS and outcome is outcomes.SUCCESS:
+            start = await _read_start(incoming, coding, robots_txt.LONGEST_FILE)
+            return Response(request.url, status, incoming.headers, start, request)
+        has_body = request.method != "HEAD" and outcome is not outcomes.NO_PAGE
+        if (
+            request.save_to
+            and outcome is outcomes.SUCCESS
+            and not _may_be_gate(attempt, incoming, declared)
+        ):
+            if has_body and declared > (most := attempt.domain.rule.max_file_size):
+                raise _too_large("max_file_size", most)
             response = Response(request.url, status, incoming.headers, b"", request)
             response.file = await self._save(attempt, incoming, coding, deadline)
             return response
+        if has_body and declared > limit:
+            raise _too_large("max_size", limit)
         body, size, fits = [], 0, True
         async for chunk in incoming:
             if not fits and attempt.entry.purpose.stored:
@@ -77,7 +90,7 @@ class Downloader:
             body.append(chunk)
             size += len(chunk)
             if size > limit:
-                raise Failure("larger than max_size", f"over {limit:,} bytes")
+                raise _too_large("max_size", limit)
             fits = self._budget.reserve(attempt, len(chunk))
         self._budget.reserve(attempt, 0)
         whole = b"".join(body)
@@ -105,9 +118,7 @@ class Downloader:
                 for piece in decoder.feed(chunk):
                     size += len(piece)
                     if size > rule.max_file_size:
-                        raise Failure(
-                            "larger than max_file_size", f"over {rule.max_file_size:,} bytes"
-                        )
+                        raise _too_large("max_file_size", rule.max_file_size)
                     yield piece
                 deadline.reschedule(now() + rule.timeout)
             deadline.reschedule(None)
@@ -119,11 +130,42 @@ class Downloader:
         )
 
 
-def _may_be_gate(attempt: Attempt, incoming: WireResponse) -> bool:
+def _framing(incoming: WireResponse) -> tuple[str, int]:
+    """The body's codings, with any of Transfer-Encoding last, and its declared size or 0."""
+    content = transfer = length = b""
+    for name, value in incoming.headers.raw:
+        match name.lower():
+            case b"content-encoding":
+                content += b", " + value
+            case b"transfer-encoding":
+                transfer += b", " + value
+            case b"content-length":
+                length = value
+    codings = content if transfer.lower() == b", chunked" else content + transfer
+    declared = int(length[:20]) if length.isdigit() and not transfer else 0
+    return codings.removeprefix(b", ").decode("latin-1"), declared
+
+
+async def _read_start(incoming: WireResponse, coding: str, size: int) -> bytes:
+    """The decompressed body, but only until it is longer than `size`."""
+    decoder, body = Decoder(coding), bytearray()
+    async for chunk in incoming:
+        for piece in decoder.feed(chunk):
+            body += piece
+            if len(body) > size:
+                return bytes(body)
+    decoder.finish()
+    return bytes(body)
+
+
+def _too_large(setting: str, limit: int) -> Failure:
+    return Failure(f"larger than {setting}", f"over {limit:,} bytes")
+
+
+def _may_be_gate(attempt: Attempt, incoming: WireResponse, declared: int) -> bool:
     """Whether what came for a file must be judged first. The lifecycle then saves it."""
     is_page = "html" in headers.text(incoming.headers, b"content-type").lower()
-    length = headers.text(incoming.headers, b"content-length")
-    is_large = length.isdecimal() and len(length) > 6  # a file under the wrong type
+    is_large = declared > _LARGEST_GATE  # a file under the wrong type
     if attempt.entry.history and is_page and not is_large:
         return True
     return outcomes.challenge_in(name.lower() for name, _ in incoming.headers.raw) is not None

@@ -13,7 +13,7 @@ from protego import Protego
 from crawler import outcomes
 from crawler.errors import BadRedirect, Failure, HttpError, NetworkError, Skipped
 from crawler.frontier import Attempt, Reschedule, purposes
-from crawler.http import urls
+from crawler.http import robots_txt, urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Fetch, Next, Spawn
@@ -21,7 +21,6 @@ from crawler.middleware import Fetch, Next, Spawn
 logger = logging.getLogger("crawler")
 
 FORBIDDEN = "forbidden by robots.txt (the setting is `robots`)"
-LONGEST_FILE = 512 * 1024  # what follows is ignored, as the standard allows
 _KEEP, _KEEP_FAILURE = 24 * 3600, 60  # seconds
 _MOST_ORIGINS, _MOST_BYTES = 8192, 2_000_000
 
@@ -81,7 +80,7 @@ class Robots:
         if not rules.packed:
             return
         url = request.url.partition("#")[0]  # with a fragment, protego takes its slow way
-        if not (await self._parser(rules.packed)).can_fetch(url, domain.rule.user_agent):
+        if not (await self._parser(rules.packed)).can_fetch(url, robots_txt.OURS):
             if attempt.entry.depth == 0 and not rules.warned:
                 rules.warned = True
                 logger.warning(
@@ -107,16 +106,14 @@ class Robots:
         self._rules[origin] = rules
 
     async def _rules_in(self, body: bytes, agent: str) -> _Rules:
-        if len(body) > LONGEST_FILE:
-            body = body[:LONGEST_FILE].rpartition(b"\n")[0]
-        packed = isal_zlib.compress(body)
-        delay = (await self._parser(packed)).crawl_delay(agent) or 0
+        packed = isal_zlib.compress(robots_txt.for_agent(body, agent))
+        delay = (await self._parser(packed)).crawl_delay(robots_txt.OURS) or 0
         return _Rules(packed, delay if 0 < delay < math.inf else 0)
 
     async def _parser(self, packed: bytes) -> Protego:
         """The parsed file. With many large ones it is parsed again, but never fetched again."""
         if (parsed := self._parsed.get(packed)) is None:
-            text = isal_zlib.decompress(packed).decode("utf-8-sig", "replace")
+            text = isal_zlib.decompress(packed).decode("utf-8", "replace")
             size = min(max(len(text), _MOST_BYTES // _MOST_ORIGINS), _MOST_BYTES)
             parsed = _Parsed(await asyncio.to_thread(Protego.parse, text), size)
             self._parsed[packed] = parsed

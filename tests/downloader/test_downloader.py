@@ -7,7 +7,7 @@ import pytest
 
 from crawler import Request
 from tests.conftest import Follower
-from tests.site import Hangup, anchors, reply
+from tests.site import Hangup, Reset, Stray, anchors, reply
 
 pytestmark = pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
 
@@ -82,6 +82,42 @@ def test_max_size_counts_decompressed_bytes_and_stops_early(serve, crawl, transp
     site = serve({"/bomb": bomb, "/endless": endless})
     crawled = crawl(site / "bomb", site / "endless", transport=transport, max_size="1MB")
     assert crawled.causes() == {"larger than max_size": 2} and len(site.visits()) == 2
+
+
+def test_a_declared_size_over_the_limit_is_refused_unread(serve, crawl, transport):
+    site = serve({...: OPENING + b"Content-Length: 50000000000\r\n\r\n"})
+    requests = Request(site / "page"), Request(site / "file", save_to="a")
+    crawled = crawl(
+        spider=sending(*requests, Request(site.url, method="HEAD")), transport=transport
+    )
+    assert crawled.causes() == {"larger than max_size": 1, "larger than max_file_size": 1}
+
+
+def test_a_transfer_coding_never_reaches_the_callback(serve, crawl, transport):
+    data = gzip.compress(OK)
+    chunks = b"%x\r\n%s\r\n0\r\n\r\n" % (len(data), data)
+    site = serve({"/": OPENING + b"Transfer-Encoding: gzip, chunked\r\n\r\n" + chunks})
+    crawled = crawl(site.url, transport=transport, retries=0)
+    assert (crawled.values(), crawled.report.lost) == (
+        (["ok"], 0) if transport == "aiohttp" else ([], 1)
+    )
+
+
+def test_a_body_without_a_length_that_ends_in_a_reset_is_cut(serve, crawl, transport):
+    site = serve({"/": [Reset(OPENING + b"\r\n<p>cut"), "<p>ok"]})
+    assert crawl(site.url, transport=transport).values() == ["ok"]
+
+
+def test_one_that_ends_without_a_tls_goodbye_is_whole(serve, crawl, transport, certificates):
+    site = serve({"/": Hangup(OPENING + b"\r\n" + OK)}, tls=certificates.context())
+    crawled = crawl(site.url, transport=transport, verify=certificates.ca, retries=0)
+    assert crawled.values() == ["ok"]
+
+
+def test_a_stray_response_is_not_taken_for_the_next_page(serve, crawl, transport):
+    site = serve({"/a": Stray(reply("<p>a")), "/b": "<p>b"})
+    crawled = crawl(site / "a", site / "b", transport=transport, delay=0.5, robots=False)
+    assert crawled.values() == ["a", "b"]
 
 
 def test_a_page_that_upsets_a_parser_costs_no_other(serve, crawl, transport):

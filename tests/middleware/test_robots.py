@@ -1,3 +1,4 @@
+import gzip
 from itertools import pairwise
 
 import pytest
@@ -32,6 +33,14 @@ def test_the_rules_hold_on_every_hop(serve, crawl, robots):
 @pytest.mark.parametrize("robots", [status(404), status(403), moved("/robots.txt"), "<html>Oops"])
 def test_no_rules_allow_everything(serve, crawl, robots):
     assert crawl(serve({"/robots.txt": robots, "/": "<p>ok"}).url).values() == ["ok"]
+
+
+@pytest.mark.parametrize("coding", ["identity", "gzip"])
+def test_the_start_of_a_huge_file_with_cr_line_ends_is_read(serve, crawl, coding):
+    text = RULES.replace(b"\n", b"\r") + b"\r# padding" * 300_000
+    robots = reply(gzip.compress(text) if coding == "gzip" else text, content_encoding=coding)
+    crawled = crawl(serve(PAGES | {"/robots.txt": robots}).url, max_size="10KB")
+    assert crawled.report.ok and crawled.causes("skipped") == {FORBIDDEN: 2}
 
 
 def test_rules_that_cannot_be_read_allow_nothing(serve, crawl):

@@ -58,6 +58,28 @@ def test_one_route_serves_an_origin_and_a_released_connection_is_reused(serve):
     assert (site.paths, connections(site)) == (["/a", "/b"], [1, 1])
 
 
+def test_a_reset_after_an_orderly_end_leaves_the_body_whole():
+    """TLS replies to the site's goodbye, and a site that has gone resets that reply."""
+
+    async def ended(client):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            server.setblocking(False)
+            url = f"http://127.0.0.1:{server.getsockname()[1]}/"
+            sending = asyncio.create_task(client.send(url))
+            with (await asyncio.get_running_loop().sock_accept(server))[0] as site:
+                await asyncio.get_running_loop().sock_recv(site, 1000)
+                site.send(OPENING + b"\r\nwhole")
+                async with contextlib.aclosing(await sending) as response:
+                    protocol = response._connection.protocol
+                    transport = protocol.transport
+                    protocol.eof_received()
+                    protocol.connection_lost(ConnectionResetError())
+                    transport.abort()
+                    return b"".join([chunk async for chunk in response])
+
+    assert with_client(ended) == b"whole"
+
+
 def test_the_idlest_connections_make_way(serve):
     sites = [serve({...: "ok"}) for _ in range(4)]
     read(*(site / "" for site in [*sites, sites[3], sites[0]]))

@@ -15,7 +15,7 @@ from types import FrameType
 import typer
 
 from crawler import usercode
-from crawler.cli import console
+from crawler.cli import console, terminal
 from crawler.engine.engine import GRACE
 from crawler.engine.watchdog import blocking_place
 from crawler.http import urls
@@ -41,6 +41,7 @@ def run(
     report_file: Path | None,
 ) -> None:
     """Run the command, or this process's part of it if it is a worker with an `assignment`."""
+    terminal.outlive(_has_items_on_stdout(options))
     if assignment:
         console.Log(level, None, options.settings.redact)  # its parent relays the lines
         raise typer.Exit(_run_worker(options, assignment))
@@ -91,8 +92,12 @@ def _run_worker(options: RunOptions, assignment: Assignment) -> int:
     return run_on_new_loop(work())
 
 
+def _has_items_on_stdout(options: RunOptions) -> bool:
+    return any(target.path == "-" for target in options.targets or ())
+
+
 def _view(options: RunOptions) -> console.View:
-    items_on_terminal = sys.stdout.isatty() and any(t.path == "-" for t in options.targets or ())
+    items_on_terminal = sys.stdout.isatty() and _has_items_on_stdout(options)
     if not sys.stderr.isatty() or items_on_terminal or os.environ.get("TERM") == "dumb":
         return console.PlainView()
     return LiveView(options.name)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import signal
 import threading
 
 import pytest
@@ -73,3 +74,26 @@ def test_the_live_view_leaves_standard_output_and_the_cursor_alone(project, serv
     assert rb"[/bold]\x1b]0;title\x07" in terminal.shown
     assert terminal.shown.rindex(b"\x1b[?25h") > terminal.shown.rindex(b"\x1b[?25l")
     assert terminal.process.logs[0].read_text() == "mine\n"
+
+
+@pytest.mark.parametrize(("term", "workers"), [("xterm", "1"), ("dumb", "2")])
+def test_a_crawl_outlives_its_terminal(project, serve, monkeypatch, term, workers):
+    monkeypatch.setenv("TERM", term)
+    closed = threading.Event()
+    site = serve({"/": lambda _: closed.wait(60) and "<p>ok"})
+    body = """
+    def parse(self, response):
+        self.logger.warning("unseen")
+        print("unseen")
+        yield {"n": 1}
+    """
+    project.spider(site.url, body=body)
+    ours, screen = pty.openpty()
+    words = "--report", "report.json", "--workers", workers
+    process = project.start_crawl(*words, stdout=screen, stderr=screen)
+    os.close(screen)
+    until(lambda: "/" in site.paths)
+    os.close(ours)
+    process.send_signal(signal.SIGHUP)
+    closed.set()
+    assert process.wait(60) == 0 and (project.root / "report.json").exists()

@@ -18,8 +18,8 @@ from crawler import Report, practice
 from crawler.cli.commands import app
 from crawler.engine.redirects import MOST_REDIRECTS
 from crawler.http import urls
+from crawler.http.robots_txt import LONGEST_FILE
 from crawler.jobs.job import STALE
-from crawler.middleware.robots import LONGEST_FILE
 from crawler.settings import DomainSettings, Settings
 from crawler.spiders import sitemap
 from tests.site import status

@@ -15,8 +15,8 @@ from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transport import WireRequest, WireResponse
 from crawler.downloader.transports import Transports
 from crawler.errors import Failure, ProxyFailure, TimedOut
-from crawler.frontier import Attempt, purposes
-from crawler.http import headers, robots_txt
+from crawler.frontier import Attempt
+from crawler.http import headers
 from crawler.http.compression import Decoder
 from crawler.http.response import Response, SavedFile
 
@@ -67,8 +67,8 @@ class Downloader:
         if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
         coding, declared = _framing(incoming)
-        if attempt.entry.purpose is purposes.ROBOTS and outcome is outcomes.SUCCESS:
-            start = await _read_start(incoming, coding, robots_txt.LONGEST_FILE)
+        if (enough := attempt.entry.purpose.read_up_to) and outcome is outcomes.SUCCESS:
+            start = await _read_start(incoming, coding, enough)
             return Response(request.url, status, incoming.headers, start, request)
         has_body = request.method != "HEAD" and outcome is not outcomes.NO_PAGE
         if (

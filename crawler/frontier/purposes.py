@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from crawler.http import robots_txt
+
 
 @dataclass(frozen=True, eq=False)
 class Purpose:
@@ -16,6 +18,7 @@ class Purpose:
     trusted: bool = False  # the user's code chose the URL, so secrets go even over plain http
     meets_challenges: bool = True  # a firewall's challenge fails it, as any gate would
     least_retries: int = 0
+    read_up_to: int | None = None  # bytes; the rest of a page is left unread, whatever its size
 
 
 PAGE = Purpose(
@@ -27,7 +30,14 @@ LOGIN = Purpose("login", for_spider=True, trusted=True)
 # Awaited by a user's middleware, which robots.txt itself passes through.
 MIDDLEWARE = Purpose("middleware", trusted=True)
 # A whole site waits for this one file, so it is tried for longer.
-ROBOTS = Purpose("robots.txt", cached=True, timed=False, meets_challenges=False, least_retries=4)
+ROBOTS = Purpose(
+    "robots.txt",
+    cached=True,
+    timed=False,
+    meets_challenges=False,
+    least_retries=4,
+    read_up_to=robots_txt.LONGEST_FILE,
+)
 # A circuit breaker asks again for a page that has worked. It follows no redirect, nor retries.
 PROBE = Purpose("probe", logs_in=True, timed=False)
 # Asked for by a page in the browser, from its own site or from another.

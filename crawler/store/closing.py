@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from crawler.http.request import is_repeatable
 from crawler.store import metadata, states, values
-from crawler.store.database import pack
+from crawler.store.database import is_among, pack
 from crawler.store.serializer import fields_in
 from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
@@ -35,7 +35,7 @@ def requeue_lost(store: Store, is_idempotent: Callable[[str], bool]) -> int:
         if cause := store.get(metadata.UNFETCHED_CAUSE):  # or they would be fetched too
             states.skip_queued(database, cause)
             store.delete(metadata.UNFETCHED_CAUSE)
-        lost = f"{_RETRIABLE} AND id NOT IN (SELECT id FROM {database.unpack('id BIGINT')} AS kept)"
+        lost = f"{_RETRIABLE} AND NOT {is_among(database, 'id')}"
         kept = pack(list(_unrepeatable(store, is_idempotent)))
         for table in ("rejects", "doubts"):
             database.execute(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from crawler.limits.shares import Share, ShareRequest, grant
 from crawler.store.batch import WriteBatch
-from crawler.store.database import Row, pack
+from crawler.store.database import Row, is_among, pack, pack_values
 from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
@@ -19,12 +19,12 @@ def negotiate(
     """The slots that this worker may use on each domain that it asks for."""
     if not requests:
         return {}
-    asked = f"domain IN (SELECT name FROM {store.database.unpack('name TEXT')} AS new)"
+    asked = is_among(store.database, "domain", "TEXT")
     shares: dict[str, list[Share]] = defaultdict(list)
     for domain, *share in store.database.select(
         "domain; worker; slots; divisible; urgent",
         f"FROM shares WHERE {asked}",
-        pack([(domain,) for domain in requests]),
+        pack_values(requests),
     ):
         shares[domain].append(Share(*share))
     granted, changed = {}, []

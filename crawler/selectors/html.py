@@ -47,7 +47,7 @@ class HtmlDocument:
         """Make the mirror now, in a parsing thread, for a callback that is likely to want it."""
         if self._mirror is None and not self._is_lent:  # a middleware may have been here
             with suppress(Exception):  # if it is wanted after all, the error comes again
-                self._early_mirror = _mirror_of(self.tree)
+                self._early_mirror = Mirror(self.tree)
 
     def lend(self) -> None:
         """The tree may be changed from here on, and the first XPath must see those changes."""
@@ -116,12 +116,8 @@ class HtmlDocument:
 
     def _mirrored(self) -> Mirror:
         if self._mirror is None:
-            self._mirror = self._early_mirror or _mirror_of(self.tree)
+            self._mirror = self._early_mirror or Mirror(self.tree)
         return self._mirror
-
-
-def _mirror_of(tree: LexborHTMLParser) -> Mirror:
-    return Mirror(tree)
 
 
 def visible_text(element: LexborNode) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from crawler.errors import (
     BadCertificate,
@@ -23,9 +22,6 @@ from crawler.http.response import Response
 from crawler.limits.breaker import Symptom
 from crawler.limits.headers import retry_after
 from crawler.limits.limiter import Signal
-
-if TYPE_CHECKING:
-    from crawler.downloader.transport import WireResponse
 
 # What is to become of a request: it is done, is tried again, has failed, or closes the job.
 Decision = CallbackOutput | Response | Reschedule | Failure | CloseSpider
@@ -102,7 +98,7 @@ _BY_STATUS = {
 }
 
 
-def of_response(response: Response | WireResponse) -> Outcome:
+def of_response(response: Response) -> Outcome:
     outcome = _BY_STATUS.get(response.status, SERVER_ERROR)
     if outcome is not FORBIDDEN and outcome is not UNAVAILABLE:
         return outcome

@@ -25,7 +25,7 @@ class Renderer:
         if not (attempt.domain.rule.render if wanted is None else wanted):
             return False
         is_page = outcomes.of_response(response) is outcomes.SUCCESS and not attempt.request.save_to
-        is_page = is_page and response.is_html and not outcomes.challenge_in(response.header_names)
+        is_page = is_page and response.is_html and not outcomes.challenge_in(response.wire_headers)
         return is_page and attempt.entry.purpose.for_spider
 
     async def render(self, attempt: Attempt, response: Response) -> Response:

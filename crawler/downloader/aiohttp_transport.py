@@ -21,8 +21,9 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from crawler.downloader.failures import explain
-from crawler.downloader.transport import RawHeaders, WireRequest, WireResponse
+from crawler.downloader.transport import WireRequest, WireResponse
 from crawler.http import headers, urls
+from crawler.http.headers import RawHeaders
 
 _LONGEST_HEADER = 256 * 1024  # as much as browsers take for all headers together
 _MOST_HEADERS = 2000
@@ -154,13 +155,13 @@ async def _exchange(connection: Connection, data: bytes, method: str) -> WireRes
             head, content = await protocol.read()
     except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
         raise httpx.RemoteProtocolError(str(getattr(error, "message", error))[:200]) from error
-    return _AiohttpResponse(head.code, httpx.Headers(head.raw_headers), connection, content)
+    return _AiohttpResponse(head.code, list(head.raw_headers), connection, content)
 
 
 @dataclass(slots=True)
 class _AiohttpResponse:
     status: int
-    headers: httpx.Headers
+    headers: RawHeaders
     _connection: Connection
     _content: aiohttp.StreamReader
 

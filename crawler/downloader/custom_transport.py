@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator
 from crawler.downloader.transport import Transport, WireRequest, WireResponse
 from crawler.errors import Failure
 from crawler.http.compression import GZIP_MAGIC, Decoder
+from crawler.http.headers import by_lower_name
 
+_CODING = b"content-encoding"
 _SAMPLE = 4096  # bytes of a body, enough to tell whether it is still compressed
 
 
@@ -17,9 +19,9 @@ class CustomTransport:
     async def send(self, request: WireRequest, connect_timeout: float) -> WireResponse:
         response = _SampledResponse(await self._transport.send(request, connect_timeout))
         try:
-            coding = response.headers.get("content-encoding")
-            if coding and not await response.is_in(coding):
-                del response.headers["content-encoding"]
+            coding = by_lower_name(response.headers).get(_CODING)
+            if coding and not await response.is_in(coding.decode("latin-1")):
+                response.headers = [line for line in response.headers if line[0].lower() != _CODING]
         except BaseException:
             await response.aclose()
             raise

@@ -16,7 +16,6 @@ from crawler.downloader.transport import WireRequest, WireResponse
 from crawler.downloader.transports import Transports
 from crawler.errors import Failure, ProxyFailure, TimedOut
 from crawler.frontier import Attempt
-from crawler.http import headers
 from crawler.http.compression import Decoder
 from crawler.http.response import Response, SavedFile
 
@@ -62,23 +61,23 @@ class Downloader:
     async def _read(
         self, attempt: Attempt, incoming: WireResponse, deadline: asyncio.Timeout
     ) -> Response:
-        request, status, limit = attempt.request, incoming.status, attempt.domain.rule.max_size
-        outcome = outcomes.of_response(incoming)
+        request, limit = attempt.request, attempt.domain.rule.max_size
+        response = Response(request.url, incoming.status, incoming.headers, b"", request)
+        outcome = outcomes.of_response(response)
         if outcome is outcomes.PROXY_REFUSED and attempt.proxy and request.url.startswith("http:"):
             raise ProxyFailure("refused", "407: wrong or missing password", sent=False)
-        coding, declared = _framing(incoming)
+        coding, declared = _framing(response)
         if (enough := attempt.entry.purpose.read_up_to) and outcome is outcomes.SUCCESS:
-            start = await _read_start(incoming, coding, enough)
-            return Response(request.url, status, incoming.headers, start, request)
+            response.set_wire_body(await _read_start(incoming, coding, enough))
+            return response
         has_body = request.method != "HEAD" and outcome is not outcomes.NO_PAGE
         if (
             request.save_to
             and outcome is outcomes.SUCCESS
-            and not _may_be_gate(attempt, incoming, declared)
+            and not _may_be_gate(attempt, response, declared)
         ):
             if has_body and declared > (most := attempt.domain.rule.max_file_size):
                 raise _too_large("max_file_size", most)
-            response = Response(request.url, status, incoming.headers, b"", request)
             response.file = await self._save(attempt, incoming, coding, deadline)
             return response
         if has_body and declared > limit:
@@ -93,10 +92,8 @@ class Downloader:
                 raise _too_large("max_size", limit)
             fits = self._budget.reserve(attempt, len(chunk))
         self._budget.reserve(attempt, 0)
-        whole = b"".join(body)
-        return Response(
-            request.url, status, incoming.headers, whole, request, coding=coding, max_size=limit
-        )
+        response.set_wire_body(b"".join(body), coding, limit)
+        return response
 
     async def _wait_for_memory(self, attempt: Attempt, deadline: asyncio.Timeout) -> None:
         """Wait for memory with the deadline stopped, since the delay is not the site's."""
@@ -130,20 +127,15 @@ class Downloader:
         )
 
 
-def _framing(incoming: WireResponse) -> tuple[str, int]:
+def _framing(response: Response) -> tuple[str, int]:
     """The body's codings, with any of Transfer-Encoding last, and its declared size or 0."""
-    content = transfer = length = b""
-    for name, value in incoming.headers.raw:
-        match name.lower():
-            case b"content-encoding":
-                content += b", " + value
-            case b"transfer-encoding":
-                transfer += b", " + value
-            case b"content-length":
-                length = value
-    codings = content if transfer.lower() == b", chunked" else content + transfer
-    declared = int(length[:20]) if length.isdigit() and not transfer else 0
-    return codings.removeprefix(b", ").decode("latin-1"), declared
+    lines = response.wire_headers
+    codings, length = lines.get(b"content-encoding", b""), lines.get(b"content-length", b"")
+    if transfer := lines.get(b"transfer-encoding"):
+        length = b""
+        if transfer.lower() != b"chunked":
+            codings += b", " + transfer
+    return codings.decode("latin-1"), int(length[:20]) if length.isdigit() else 0
 
 
 async def _read_start(incoming: WireResponse, coding: str, size: int) -> bytes:
@@ -162,13 +154,13 @@ def _too_large(setting: str, limit: int) -> Failure:
     return Failure(f"larger than {setting}", f"over {limit:,} bytes")
 
 
-def _may_be_gate(attempt: Attempt, incoming: WireResponse, declared: int) -> bool:
+def _may_be_gate(attempt: Attempt, response: Response, declared: int) -> bool:
     """Whether what came for a file must be judged first. The lifecycle then saves it."""
-    is_page = "html" in headers.text(incoming.headers, b"content-type").lower()
+    is_page = "html" in response.content_type.lower()
     is_large = declared > _LARGEST_GATE  # a file under the wrong type
     if attempt.entry.history and is_page and not is_large:
         return True
-    return outcomes.challenge_in(name.lower() for name, _ in incoming.headers.raw) is not None
+    return outcomes.challenge_in(response.wire_headers) is not None
 
 
 def _connect_timeout(attempt: Attempt) -> float:

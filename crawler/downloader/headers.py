@@ -8,10 +8,10 @@ import can_ada
 import httpx
 
 from crawler.downloader.named_hosts import NamedHosts
-from crawler.downloader.transport import RawHeaders
 from crawler.frontier import Attempt
 from crawler.http import urls
 from crawler.http.compression import ACCEPT_ENCODING
+from crawler.http.headers import RawHeaders
 from crawler.http.request import options_of
 from crawler.settings import DomainSettings, Settings
 

@@ -31,7 +31,7 @@ class HttpxTransport:
 
 class _HttpxResponse:
     def __init__(self, response: httpx.Response, proxied: bool) -> None:
-        self.status, self.headers = response.status_code, response.headers.copy()
+        self.status, self.headers = response.status_code, response.headers.raw
         stream = httpx.ByteStream(response.content) if response.is_closed else response.stream
         assert isinstance(stream, httpx.AsyncByteStream)
         self._response, self._stream, self._proxied = response, stream, proxied

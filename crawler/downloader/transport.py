@@ -3,9 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple, Protocol
 
-import httpx
-
-RawHeaders = list[tuple[bytes, bytes]]
+from crawler.http.headers import RawHeaders
 
 
 class WireRequest(NamedTuple):
@@ -21,7 +19,7 @@ class WireResponse(Protocol):
     """A response whose body has yet to be read, and is still compressed."""
 
     status: int
-    headers: httpx.Headers
+    headers: RawHeaders
 
     def __aiter__(self) -> AsyncIterator[bytes]: ...
 

@@ -75,7 +75,7 @@ class Lifecycle:
         """Raise unless this is a response for the spider to have."""
         entry, outcome = attempt.entry, outcomes.of_response(response)
         response.history, response.depth = entry.history, entry.depth
-        challenge = outcomes.challenge_in(response.header_names)
+        challenge = outcomes.challenge_in(response.wire_headers)
         if challenge and entry.purpose.meets_challenges:
             raise outcomes.challenged(entry.url, challenge)
         if outcome is not outcomes.SUCCESS:

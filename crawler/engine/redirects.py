@@ -50,7 +50,7 @@ def follow_refresh(attempt: Attempt, response: Response) -> None:
         and not (tag.parent and tag.parent.tag == "noscript")
     ]
     content = contents[0] if contents else None
-    if not contents and b"refresh" in response.header_names:
+    if not contents and b"refresh" in response.wire_headers:
         content = response.headers.get("refresh")
     if (
         not content

@@ -1,14 +1,15 @@
 """The duplicate filter. It remembers recent requests; for any other, the store's index decides."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from functools import lru_cache
 
 from crawler.http import headers, urls
-from crawler.http.request import Request
+from crawler.http.request import Request, options_of
 from crawler.settings import Settings
 from crawler.store import keys
 
 RECENT_KEYS = 30_000
+_MENU_LINKS = 512  # the latest links, which are not even made canonical again
 _MOST_USES = 8  # that are remembered for one key
 _LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
 
@@ -23,13 +24,18 @@ class DuplicateFilter:
         # The uses with which a key has been added lately. Every link on every page is looked up,
         # from any thread, and lru_cache does that without running any Python.
         self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
+        self._link_uses = lru_cache(_MENU_LINKS)(self._uses_of_link)
+
+    def is_known_link(self, request: Request) -> bool:
+        """Whether it is a plain link that has been added. Most requests are, so this is quick."""
+        url = request.url
+        is_known = len(url) <= keys.LONGEST_KEY and request.callback in self._link_uses(url)
+        return is_known and _LINK_OPTIONS.issuperset(request.__dict__)
 
     def identify(self, request: Request, depth: int) -> Identity:
-        options, url = request.__dict__, request.url
-        if not self._renders and _LINK_OPTIONS.issuperset(options):  # as for most, so keep it quick
-            key = urls.canonical(url) if "#" in url or "?" in url or "%" in url else url
-            if len(key) <= keys.LONGEST_KEY:
-                return key, request.callback
+        options = options_of(request)
+        if _LINK_OPTIONS.issuperset(options) and (key := self._key_of_link(request.url)):
+            return key, request.callback
         row = None if depth else keys.row_of(request)
         key = keys.key_of(request, row, self._renders and self._is_rendered(request))
         lines = headers.to_storable(request.headers) if "headers" in options else []
@@ -41,6 +47,14 @@ class DuplicateFilter:
             if use not in (uses := self.uses(key)):
                 uses.append(use)
                 del uses[:-_MOST_USES]
+
+    def _key_of_link(self, url: str) -> str | None:
+        """The key of a plain link, if that is simply its canonical URL."""
+        key = urls.canonical(url)
+        return None if self._renders or len(key) > keys.LONGEST_KEY else key
+
+    def _uses_of_link(self, url: str) -> Container[Hashable]:
+        return self.uses(key) if (key := self._key_of_link(url)) else ()
 
     def _is_rendered(self, request: Request) -> bool:
         """Whether it has a fragment, which its domain's rule lets a browser act on."""

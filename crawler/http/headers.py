@@ -1,21 +1,30 @@
 """Reads `httpx.Headers` as bytes, and converts them to and from JSON."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import httpx
 
+RawHeaders = list[tuple[bytes, bytes]]
+
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # a header's name, or a method
+
+
+def by_lower_name(lines: RawHeaders) -> dict[bytes, bytes]:
+    """Each header's value. Those of one that came several times are joined by commas."""
+    joined = {name.lower(): value for name, value in lines}
+    if len(joined) == len(lines):
+        return joined
+    several = defaultdict(list)
+    for name, value in lines:
+        several[name.lower()].append(value)
+    return {name: b", ".join(values) for name, values in several.items()}
 
 
 def values(headers: httpx.Headers, lower_name: bytes) -> list[bytes]:
     """Each value of one header, as it came."""
     return [value for name, value in headers.raw if name.lower() == lower_name]
-
-
-def text(headers: httpx.Headers, lower_name: bytes) -> str:
-    """A header whose value is ASCII by the standard; empty if it is missing."""
-    return b", ".join(values(headers, lower_name)).decode("latin-1")
 
 
 def to_storable(headers: httpx.Headers) -> list[list[str]]:

@@ -4,6 +4,7 @@ import codecs
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,6 +14,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 from crawler.http import urls
 from crawler.http.compression import PIECE, Decoder, decompress
+from crawler.http.headers import RawHeaders, by_lower_name
 from crawler.http.request import Callback, Request, RequestOptions
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.html import HtmlDocument
@@ -46,27 +48,31 @@ class Response:
         self,
         url: str,
         status: int = 200,
-        headers: httpx.Headers | dict[str, str] | None = None,
+        headers: httpx.Headers | dict[str, str] | RawHeaders | None = None,
         body: bytes = b"",
         request: Request | None = None,
-        *,
-        coding: str = "",
-        max_size: int = 2**63,
     ) -> None:
-        """`coding` is the Content-Encoding that `body` is still in."""
         self.url = url
         self.status = status
-        self.headers = headers if isinstance(headers, httpx.Headers) else httpx.Headers(headers)
         self.request = request or Request(url)
-        # As they came, in lower case: httpx goes through all headers to look for one.
-        self.header_names, types = set(), []
-        for name, value in self.headers.raw:
-            self.header_names.add(name := name.lower())
-            if name == b"content-type":
-                types.append(value)
-        self.content_type = b", ".join(types).decode("latin-1")
+        if not isinstance(headers, list):
+            self.headers = httpx.Headers(headers)
+            headers = self.headers.raw
+        self._header_lines = headers
+        # For the framework, which asks every page for headers that few have: httpx would go
+        # through all of them each time.
+        self.wire_headers = by_lower_name(headers)
+        self.content_type = self.wire_headers.get(b"content-type", b"").decode("latin-1")
+        self.set_wire_body(body)
+
+    def set_wire_body(self, body: bytes, coding: str = "", max_size: int = 2**63) -> None:
+        """For the framework: set the body, which is still in the Content-Encoding `coding`."""
         self.wire_size = len(body)
         self._wire, self._coding, self._max_size = body, coding, max_size
+
+    @cached_property
+    def headers(self) -> httpx.Headers:
+        return httpx.Headers(self._header_lines)
 
     def __repr__(self) -> str:
         return f"<{self.status} {urls.without_password(self.url)}>"

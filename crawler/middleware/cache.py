@@ -64,7 +64,7 @@ class Cache:
         response = await call_next(attempt)
         outcome, page = outcomes.of_response(response), entry.page
         has_no_rules = entry.purpose is purposes.ROBOTS and outcome is outcomes.NOT_FOUND
-        if (outcome.cached or has_no_rules) and not outcomes.challenge_in(response.header_names):
+        if (outcome.cached or has_no_rules) and not outcomes.challenge_in(response.wire_headers):
             is_pending = page and (entry.history or outcome is outcomes.REDIRECT)
             owner = (page.id, page.restarts) if page and is_pending else None
             await self._thread.run(partial(self._write, key, response, owner))
@@ -95,7 +95,8 @@ class Cache:
         if not row:
             return None
         kept = headers.from_storable(json.loads(row[1]))
-        response = Response(request.url, row[0], kept, row[2], request, coding="deflate")
+        response = Response(request.url, row[0], kept, b"", request)
+        response.set_wire_body(row[2], "deflate")
         # Format 1 has kept 304s, which are no answer to a request that does not have the page.
         return None if outcomes.of_response(response) is outcomes.NO_PAGE else response
 

@@ -25,7 +25,7 @@ class Cookies:
         if jars:
             attempt.cookies = jars.header(request.url, request.session)
         response = await call_next(attempt)
-        if b"set-cookie" in response.header_names:
+        if b"set-cookie" in response.wire_headers:
             lines = headers.values(response.headers, b"set-cookie")
             jars.receive(request.url, lines, request.session)
         return response

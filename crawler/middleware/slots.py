@@ -89,7 +89,7 @@ def _read(attempt: Attempt, response: Response) -> tuple[Signal, float | None]:
     """Pass a response's quota to the limiter, and return its signal and its Retry-After."""
     outcome, domain = outcomes.of_response(response), attempt.domain
     domain.breaker.has_responded = True
-    may_have_quota = b"limit" in b" ".join(response.header_names)
+    may_have_quota = b"limit" in b" ".join(response.wire_headers)
     wait = retry_after(response.headers, time.time()) if outcome.retried else None
     # A Retry-After outranks a quota, whose period may end long after the wait.
     if may_have_quota and wait is None and (quota := read_quota(response.headers, time.time())):

@@ -36,27 +36,19 @@ class OutputFilter:
 
     def take(self, values: Iterable[Any], output: CallbackOutput) -> bool:
         """Add values. Returns True, with the rest unread, once the output should be spilled."""
-        identify, uses = self._duplicates.identify, self._duplicates.uses
-        requests, depth, limits_depth = output.requests, output.depth, self._scope.limits_depth
+        is_known_link, limits_depth = self._duplicates.is_known_link, self._scope.limits_depth
         for value in values:
             if value is None:
                 continue
             output.count += 1
             try:
-                if isinstance(value, Request):
-                    key, use = identify(value, depth)
-                    if value.dont_filter:
-                        key = output.unique_key(key)
-                    if limits_depth:
-                        output.links.add(key)
-                    if use not in uses(key) and (key, use) not in requests:
-                        self._take_request((key, use), value, output)
-                    else:
-                        output.duplicates += 1
-                        if not limits_depth:
-                            continue
-                else:
+                if not isinstance(value, Request):
                     self._take_item(value, output)
+                elif not limits_depth and is_known_link(value):
+                    output.duplicates += 1
+                    continue
+                else:
+                    self._take_request(value, output)
             except Exception as error:  # one value that cannot be used costs no other
                 output.failure = output.failure or _unusable(error)
             if output.is_large:
@@ -74,7 +66,18 @@ class OutputFilter:
         output.raw_items.append(item)
         output.raw_size += size_of(item)
 
-    def _take_request(self, identity: Identity, request: Request, output: CallbackOutput) -> None:
+    def _take_request(self, request: Request, output: CallbackOutput) -> None:
+        key, use = self._duplicates.identify(request, output.depth)
+        if request.dont_filter:
+            key = output.unique_key(key)
+        if self._scope.limits_depth:
+            output.links.add(key)
+        if use in self._duplicates.uses(key) or (key, use) in output.requests:
+            output.duplicates += 1
+        else:
+            self._add_row((key, use), request, output)
+
+    def _add_row(self, identity: Identity, request: Request, output: CallbackOutput) -> None:
         key, url, depth, parent = identity[0], request.url, output.depth, output.entry.id
         domain, cause = self._scope.check(request, depth)
         state = RequestState.SKIPPED if cause else RequestState.QUEUED

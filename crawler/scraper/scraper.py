@@ -169,7 +169,7 @@ class Scraper:
         if page:
             if not self._tree_budget.reserve(attempt, 0):
                 await self._tree_budget.wait(attempt)
-            ratio = _COMPRESSION if "content-encoding" in page.headers else 1
+            ratio = _COMPRESSION if b"content-encoding" in page.wire_headers else 1
             self._tree_budget.reserve(attempt, page.wire_size * ratio * _TREE_TO_BODY)
 
 

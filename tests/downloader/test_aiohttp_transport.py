@@ -154,7 +154,7 @@ def test_a_request_is_not_sent_again_on_a_dropped_connection(serve):
 def test_headers_come_in_their_order_case_and_bytes(serve):
     lines = [(b"b", b"1"), (b"A", b"caf\xe9"), (b"B", b"2"), (b"Content-Length", b"0")]
     raw = OPENING + b"".join(b"%s: %s\r\n" % line for line in lines) + b"\r\n"
-    assert read(serve({"/": raw}) / "")[0].headers.raw == lines
+    assert read(serve({"/": raw}) / "")[0].headers == lines
 
 
 PACKED = gzip.compress(b"ok")

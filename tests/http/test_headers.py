@@ -11,7 +11,7 @@ LINES = [(b"Set-Cookie", b"a=1"), (b"Vary", b"x"), (b"set-cookie", b"b=2"), (b"V
 def test_a_header_is_found_in_any_case():
     given = httpx.Headers(LINES)
     assert headers.values(given, b"set-cookie") == [b"a=1", b"b=2"]
-    assert (headers.text(given, b"vary"), headers.text(given, b"missing")) == ("x, y", "")
+    assert headers.by_lower_name(given.raw)[b"vary"] == b"x, y"
 
 
 @pytest.mark.parametrize("name", [b"plain", "café".encode(), b"caf\xe9"])

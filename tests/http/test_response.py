@@ -7,8 +7,10 @@ from crawler import Failure, Request, Response
 URL = "http://a.test/d/"
 
 
-def page(body, content_type="text/html", **options):
-    return Response(URL, headers={"Content-Type": content_type}, body=body, **options)
+def page(body, content_type="text/html", request=None, **options):
+    response = Response(URL, headers={"Content-Type": content_type}, request=request)
+    response.set_wire_body(body, **options)
+    return response
 
 
 @pytest.mark.parametrize(

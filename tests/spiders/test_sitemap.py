@@ -22,7 +22,9 @@ def urlset(*entries):
 def read(body, request=None, coding="", **settings):
     spider = SitemapSpider(sitemap_urls=[f"{SITE}/map"], **settings)
     request = request or next(spider.start_requests())
-    return request.callback(Response(request.url, body=body, request=request, coding=coding))
+    response = Response(request.url, request=request)
+    response.set_wire_body(body, coding)
+    return request.callback(response)
 
 
 def paths(body, **settings):

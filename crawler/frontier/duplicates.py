@@ -5,11 +5,12 @@ from functools import lru_cache
 
 from crawler.http import headers, urls
 from crawler.http.request import Request, options_of
+from crawler.memo import Memo
 from crawler.settings import Settings
 from crawler.store import keys
 
 RECENT_KEYS = 30_000
-_MENU_LINKS = 512  # the latest links, which are not even made canonical again
+_MENU_LINKS = 2048  # the latest links, which are not even made canonical again
 _MOST_USES = 8  # that are remembered for one key
 _LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
 
@@ -21,15 +22,13 @@ class DuplicateFilter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._renders = any(rule.render for rule in settings.domains.values())
-        # The uses with which a key has been added lately. Every link on every page is looked up,
-        # from any thread, and lru_cache does that without running any Python.
+        # The uses with which a key has been added lately. Any thread may look one up.
         self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
-        self._link_uses = lru_cache(_MENU_LINKS)(self._uses_of_link)
+        self._link_uses = Memo(self._uses_of_link, _MENU_LINKS, keys.LONGEST_KEY)
 
     def is_known_link(self, request: Request) -> bool:
         """Whether it is a plain link that has been added. Most requests are, so this is quick."""
-        url = request.url
-        is_known = len(url) <= keys.LONGEST_KEY and request.callback in self._link_uses(url)
+        is_known = request.callback in self._link_uses[request.url]
         return is_known and _LINK_OPTIONS.issuperset(request.__dict__)
 
     def identify(self, request: Request, depth: int) -> Identity:

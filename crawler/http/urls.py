@@ -7,11 +7,12 @@ from urllib.parse import quote, quote_plus
 
 import can_ada
 
+from crawler.memo import Memo
+
 MAX_URL_LENGTH = 8192
 WEB_SCHEMES = ("http://", "https://")
 
 _ROOTED = ("/", *WEB_SCHEMES)  # such links mean the same on every page of a site
-_LONGEST_CACHED_LINK = 200
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)
 _QUERY = re.compile(r"\?[^#]*")
@@ -55,13 +56,8 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str]:
 
 def resolve_all(links: list[str], base: str, encoding: str) -> list[str]:
     """The http and https URLs that a page's links lead to. One unusable link costs no other."""
-    resolve, resolve_rooted = resolver(base, encoding), _site_resolver(before_path(base), encoding)
-    short = links
-    if max(map(len, links), default=0) >= _LONGEST_CACHED_LINK:
-        short = [link if len(link) < _LONGEST_CACHED_LINK else "" for link in links]
-    rooted = map(resolve_rooted, short)
-    found = [url or _usable(resolve, link) for link, url in zip(links, rooted, strict=True)]
-    return list(filter(None, found))
+    resolve, rooted = resolver(base, encoding), _rooted_links(before_path(base), encoding)
+    return [url for link in links if (url := rooted[link] or _usable(resolve, link))]
 
 
 def _usable(resolve: Callable[[str], str], link: str) -> str | None:
@@ -72,15 +68,17 @@ def _usable(resolve: Callable[[str], str], link: str) -> str | None:
     return url if url.startswith(WEB_SCHEMES) else None
 
 
-@lru_cache(maxsize=256)
-def _site_resolver(site: str, encoding: str) -> Callable[[str], str | None]:
-    """A resolver for the links that mean the same on all of a site's pages; None for others.
+@lru_cache(maxsize=128)
+def _rooted_links(site: str, encoding: str) -> Memo[str | None]:
+    """Where the links lead that mean the same on all of a site's pages; None for others.
 
     It remembers the latest, since every page has the menus again.
     """
     resolve = resolver(site, encoding)
-    return lru_cache(maxsize=200)(
-        lambda link: _usable(resolve, link) if link.startswith(_ROOTED) else None
+    return Memo(
+        lambda link: _usable(resolve, link) if link.startswith(_ROOTED) else None,
+        most=400,
+        longest=150,
     )
 
 

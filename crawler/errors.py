@@ -95,6 +95,10 @@ class TimedOut(NetworkError):
     """The request was sent, and no whole response came in time."""
 
 
+class ConnectionRefused(NetworkError):
+    """The host is there, and takes no connection from us."""
+
+
 class BadCertificate(NetworkError):
     pass
 

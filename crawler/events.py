@@ -55,6 +55,7 @@ class DomainRow(NamedTuple):
     latency: float
     errors: int
     held_by: str
+    rate: float = 0  # the most starts a second, if they are paced
 
 
 class Sampled(NamedTuple):

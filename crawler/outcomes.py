@@ -1,7 +1,7 @@
 """What each status and each error means. No other file compares a status with a number."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from crawler.errors import (
@@ -9,6 +9,7 @@ from crawler.errors import (
     Blocked,
     CatchAll,
     CloseSpider,
+    ConnectionRefused,
     Failure,
     Gated,
     HttpError,
@@ -36,6 +37,7 @@ class Outcome:
     name: str
     signal: Signal = Signal.OTHER  # for the limiter
     symptom: Symptom | None = None  # for the circuit breaker, if the whole site may be at fault
+    refusals: str = ""  # if a limit or a ban may show as this: what the live view calls them
     site_is_up: bool = False  # it counts as a success for the circuit breaker
     retried: bool = False
     not_processed: bool = False  # the site did not act on it, so even a POST may go again
@@ -53,30 +55,37 @@ SUCCESS = Outcome("success", Signal.OK, site_is_up=True, cached=True)
 REDIRECT = Outcome("redirect", site_is_up=True, cached=True)
 NO_PAGE = Outcome("no page", site_is_up=True)
 UNAUTHORIZED = Outcome("unauthorized", site_is_up=True)
-FORBIDDEN = Outcome("forbidden", symptom=Symptom.FORBIDDEN)
+FORBIDDEN = Outcome("forbidden", Signal.FORBIDDEN, Symptom.FORBIDDEN, "403s")
 NOT_FOUND = Outcome("not found", symptom=Symptom.MISSING, retried_once=True)
 PROXY_REFUSED = Outcome("proxy refused", site_is_up=True)
 CLIENT_ERROR = Outcome("client error", site_is_up=True)
-TOO_MANY = Outcome("too many", Signal.REFUSED, Symptom.REFUSAL, retried=True, not_processed=True)
-COME_BACK_LATER = Outcome("come back later", Signal.REFUSED, Symptom.REFUSAL, retried=True)
-UNAVAILABLE = Outcome("unavailable", Signal.UNAVAILABLE, Symptom.ERROR, retried=True)
+TOO_MANY = Outcome(
+    "too many", Signal.REFUSED, Symptom.REFUSAL, "429s", retried=True, not_processed=True
+)
+COME_BACK_LATER = Outcome(
+    "come back later", Signal.REFUSED, Symptom.REFUSAL, "Retry-Afters", retried=True
+)
+UNAVAILABLE = Outcome("unavailable", Signal.DOUBTFUL, Symptom.ERROR, "503s", retried=True)
 SERVER_ERROR = Outcome("server error", symptom=Symptom.ERROR, retried=True)
 
 # Errors
 TIMEOUT = Outcome("timeout", Signal.TIMEOUT, Symptom.ERROR, retried=True)
-DROPPED = Outcome("connection dropped", symptom=Symptom.ERROR, retried=True)
+DROPPED = Outcome("connection dropped", Signal.DOUBTFUL, Symptom.ERROR, "hang-ups", retried=True)
 UNREACHABLE = Outcome("unreachable", symptom=Symptom.ERROR, retried=True, not_processed=True)
+CONNECTION_REFUSED = replace(UNREACHABLE, name="connection refused", refusals="hang-ups")
 UNTRUSTED = Outcome("bad certificate", symptom=Symptom.ERROR, not_processed=True)
 OTHER = Outcome("other")  # it says nothing about the site, as when robots.txt forbids a page
 
 # Wrong pages
 _wrong = partial(Outcome, is_wrong_page=True)
-GATE = _wrong("gate", symptom=Symptom.GATE, retried=True, not_processed=True)
-CAPTCHA = _wrong("blocked", symptom=Symptom.CAPTCHA, retried=True, not_processed=True)
+GATE = _wrong("gate", symptom=Symptom.GATE, refusals="gates", retried=True, not_processed=True)
+CAPTCHA = _wrong(
+    "blocked", symptom=Symptom.CAPTCHA, refusals="captchas", retried=True, not_processed=True
+)
 RETRY_ASKED = _wrong("retry asked", site_is_up=True, retried=True)
 CATCH_ALL = _wrong("catch-all", symptom=Symptom.MISSING, retried_once=True)
 SAME_PAGE = Outcome("same page", symptom=Symptom.MISSING)
-PROBE_REDIRECTED = Outcome("probe redirected", symptom=Symptom.GATE)
+PROBE_REDIRECTED = Outcome("probe redirected", symptom=Symptom.GATE, refusals="gates")
 
 # The headers by which a challenge names itself, whatever its status.
 _CHALLENGES = frozenset({b"cf-mitigated", b"x-amzn-waf-action"})
@@ -119,6 +128,8 @@ def of_error(error: BaseException) -> Outcome:
             return TIMEOUT
         case BadCertificate():
             return UNTRUSTED
+        case ConnectionRefused():
+            return CONNECTION_REFUSED
         case NetworkError():
             return DROPPED if error.sent else UNREACHABLE
         case Gated():

@@ -26,6 +26,7 @@ http {{
     log_not_found off;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
     uwsgi_temp_path .; scgi_temp_path .;
+    {top}
     server {{
         listen 127.0.0.1:{port} {ssl};
         root "{root}";
@@ -64,13 +65,22 @@ def serving(port, *command):
 
 
 @contextmanager
-def nginx(root, directives="", certificate=None):
-    """Gives the site's URL. With a `certificate`, a PEM file with its key, it speaks HTTP/2 too."""
+def nginx(root, directives="", certificate=None, top=""):
+    """Gives the site's URL. With a `certificate`, a PEM file with its key, it speaks HTTP/2 too.
+
+    `top` has the directives that go outside the server's block. The others may name the port as {port}.
+    """
     port, ssl = free_port(), "ssl http2" if certificate else ""
     if certificate:
         directives += f'ssl_certificate "{certificate}"; ssl_certificate_key "{certificate}";'
     with tempfile.TemporaryDirectory() as home:
-        config = NGINX.format(port=port, ssl=ssl, root=root, directives=directives)
+        config = NGINX.format(
+            port=port,
+            ssl=ssl,
+            root=root,
+            top=top,
+            directives=directives.replace("{port}", str(port)),
+        )
         Path(home, "nginx.conf").write_text(config)
         with serving(port, needs("nginx"), "-p", home, "-c", "nginx.conf", "-e", "stderr"):
             yield f"{'https' if certificate else 'http'}://127.0.0.1:{port}"

@@ -1,12 +1,12 @@
 """Sends one request and reads its response, within a deadline and a size."""
 
-import asyncio
 from collections.abc import AsyncIterator
 
 import can_ada
 
 from crawler import outcomes
 from crawler.budget import MemoryBudget
+from crawler.clock import Clock, Deadline
 from crawler.downloader.address_filter import AddressFilter
 from crawler.downloader.aiohttp_transport import AiohttpTransport
 from crawler.downloader.failures import TIMED_OUT
@@ -31,7 +31,9 @@ class Downloader:
         transports: Transports,
         files: FileStore,
         page_budget: MemoryBudget,
+        clock: Clock,
     ) -> None:
+        self._clock = clock
         self._header_builder, self._address_filter = header_builder, address_filter
         self._transports, self._files, self._budget = transports, files, page_budget
 
@@ -48,7 +50,7 @@ class Downloader:
             url.username = url.password = url.hash = ""
         outgoing = attempt.wire_request = WireRequest(request.method, url.href, lines, request.body)
         try:
-            async with asyncio.timeout(rule.timeout) as deadline:
+            with Deadline(self._clock, rule.timeout) as deadline:
                 incoming = await transport.send(outgoing, _connect_timeout(attempt))
                 try:
                     attempt.wire_response = await self._read(attempt, incoming, deadline)
@@ -58,9 +60,7 @@ class Downloader:
         except TimeoutError as error:
             raise TimedOut(TIMED_OUT) from error
 
-    async def _read(
-        self, attempt: Attempt, incoming: WireResponse, deadline: asyncio.Timeout
-    ) -> Response:
+    async def _read(self, attempt: Attempt, incoming: WireResponse, deadline: Deadline) -> Response:
         request, limit = attempt.request, attempt.domain.rule.max_size
         response = Response(request.url, incoming.status, incoming.headers, b"", request)
         outcome = outcomes.of_response(response)
@@ -95,30 +95,28 @@ class Downloader:
         response.set_wire_body(b"".join(body), coding, limit)
         return response
 
-    async def _wait_for_memory(self, attempt: Attempt, deadline: asyncio.Timeout) -> None:
+    async def _wait_for_memory(self, attempt: Attempt, deadline: Deadline) -> None:
         """Wait for memory with the deadline stopped, since the delay is not the site's."""
-        now = asyncio.get_running_loop().time
-        left = (deadline.when() or 0) - now()
-        deadline.reschedule(None)
+        left = deadline.suspend()
         await self._budget.wait(attempt)
-        deadline.reschedule(now() + left)
+        deadline.restart(left)
 
     async def _save(
-        self, attempt: Attempt, incoming: WireResponse, coding: str, deadline: asyncio.Timeout
+        self, attempt: Attempt, incoming: WireResponse, coding: str, deadline: Deadline
     ) -> SavedFile:
-        rule, now = attempt.domain.rule, asyncio.get_running_loop().time
+        rule = attempt.domain.rule
 
         async def pieces() -> AsyncIterator[bytes]:
             decoder, size = Decoder(coding), 0
             async for chunk in incoming:
-                deadline.reschedule(None)  # for a file, the time limit is on each stall
+                deadline.suspend()  # for a file, the time limit is on each stall
                 for piece in decoder.feed(chunk):
                     size += len(piece)
                     if size > rule.max_file_size:
                         raise _too_large("max_file_size", rule.max_file_size)
                     yield piece
-                deadline.reschedule(now() + rule.timeout)
-            deadline.reschedule(None)
+                deadline.restart(rule.timeout)
+            deadline.suspend()
             decoder.finish()
 
         url = attempt.entry.first_url

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 import aiohttp
 import httpx
 
-from crawler.errors import BadCertificate, Failure, NetworkError, ProxyFailure, TimedOut
+from crawler.errors import (
+    BadCertificate,
+    ConnectionRefused,
+    Failure,
+    NetworkError,
+    ProxyFailure,
+    TimedOut,
+)
 
 TIMED_OUT = "timed out"
 BAD_CERTIFICATE = "certificate not trusted (see `verify`)"
@@ -38,20 +45,20 @@ def explain(error: Exception, proxied: bool) -> Failure:
     if isinstance(error, httpx.ConnectError):
         if any(isinstance(cause, ssl.SSLError) for cause in causes):
             return NetworkError("TLS handshake failed", detail, sent=False)
-        kind = ProxyFailure if proxied else NetworkError
-        return kind(_why_no_connection(causes), detail, sent=False)
+        kind, cause = _why_no_connection(causes)
+        return (ProxyFailure if proxied else kind)(cause, detail, sent=False)
     if isinstance(error, TimeoutError | httpx.TimeoutException):
         return TimedOut(TIMED_OUT)
     return NetworkError(_GARBLED, detail or type(error).__name__)
 
 
-def _why_no_connection(causes: list[BaseException]) -> str:
+def _why_no_connection(causes: list[BaseException]) -> tuple[type[NetworkError], str]:
     for cause in causes:
         if isinstance(cause, socket.gaierror | aiohttp.ClientConnectorDNSError):
-            return "name not found"
+            return NetworkError, "name not found"
         if getattr(cause, "errno", None) == errno.ECONNREFUSED:
-            return "connection refused"
-    return "cannot connect"
+            return ConnectionRefused, "connection refused"
+    return NetworkError, "cannot connect"
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -13,6 +13,7 @@ from aiohttp.resolver import AsyncResolver
 
 from crawler.browser import Renderer
 from crawler.budget import MemoryBudget
+from crawler.clock import Clock
 from crawler.downloader import AddressFilter, Downloader, FileStore, NamedHosts
 from crawler.downloader.headers import HeaderBuilder
 from crawler.downloader.transports import Transports
@@ -28,6 +29,7 @@ from crawler.engine.tasks import Tasks, WakeUp
 from crawler.engine.watchdog import Watchdog
 from crawler.events import AttemptEnded, Events
 from crawler.frontier import Frontier, Scope
+from crawler.frontier.site_memory import SiteMemory
 from crawler.http.request import Request
 from crawler.middleware import Middleware, chain
 from crawler.middleware.cache import Cache
@@ -68,6 +70,7 @@ class EngineOptions:
     middleware: Sequence[CustomMiddleware]
     store_thread: ThreadPool
     cache: Path | None
+    memory: SiteMemory | None
     transport: httpx.AsyncBaseTransport | None  # for every request, in tests
     runs_start: bool = False
     url_list: Callable[[], Iterable[Request | InvalidUrl]] | None = None
@@ -79,7 +82,7 @@ class EngineOptions:
 async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engine]:
     spider, settings, pipelines = options.spider, options.spider.settings, options.pipelines
     async with AsyncExitStack() as closing:
-        wake_up, watchdog, events = WakeUp(), Watchdog(), Events()
+        wake_up, events = WakeUp(), Events()
         attempts, background = Tasks(wake_up.set), Tasks(wake_up.set)
         concurrency, sockets = _within_descriptors(settings.concurrency)
         scope = Scope(settings, options.allowed)
@@ -91,9 +94,11 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             store_thread=options.store_thread,
             concurrency=concurrency,
             flush=pipelines.flush if pipelines.flushers else None,
+            memory=options.memory,
             events=events,
             wake=wake_up.set,
         )
+        clock = Clock(on_stall=frontier.postpone)
         job_state, serializer = frontier.job_state, frontier.serializer
         page_budget = MemoryBudget(
             concurrency + _SPARE_PAGES, wake_up.set, lambda: frontier.awaited > 0
@@ -107,10 +112,12 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         closing.push_async_callback(transports.close)
         files = FileStore(settings.root / (settings.files or "files"))
         header_builder = HeaderBuilder(settings, hosts)
-        downloader = Downloader(header_builder, address_filter, transports, files, page_budget)
+        downloader = Downloader(
+            header_builder, address_filter, transports, files, page_budget, clock
+        )
         renderer = Renderer(spider, serializer, frontier.fetch)
         closing.push_async_callback(renderer.close)
-        slots = Slots(frontier, settings, lambda: watchdog.lag)
+        slots = Slots(frontier, settings, clock)
 
         # The middleware, outermost first
         middleware: list[Middleware] = []
@@ -119,7 +126,8 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             login = Login(spider, frontier.fetch, job_state, hosts, background.spawn)
             middleware.append(login)
             events.subscribe(AttemptEnded, login.end_rest)
-        middleware.append(Robots(frontier.fetch, background.spawn))  # users see only what may go
+        robots = Robots(frontier.fetch, job_state, background.spawn)
+        middleware.append(robots)  # users see only what may go
         middleware += (UsersMiddleware(each, slots) for each in options.middleware)
         middleware.append(Passwords(frontier.passwords, job_state.has_started))
         middleware.append(Cookies(spider.cookies))  # for the URL that users have settled on
@@ -166,7 +174,8 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
             events=events,
             handled=frozenset(spider.handle_httpstatus_list),
         )
-        background.spawn(watchdog.run())
+        background.spawn(clock.run())
+        background.spawn(Watchdog(clock).run())
         backpressure = Backpressure(frontier, page_budget, options.outputs_behind)
         yield Engine(frontier, lifecycle, backpressure, events, attempts, background, wake_up)
 

@@ -3,6 +3,9 @@
 import asyncio
 import time
 
+from cachetools import LRUCache
+
+from crawler import outcomes
 from crawler.budget import MemoryBudget
 from crawler.errors import Failure, HttpError
 from crawler.events import BreakerChanged, Events
@@ -11,6 +14,8 @@ from crawler.frontier.domain import UnjudgedFailure
 from crawler.frontier.scheduler import WAIT_TOO_LONG
 from crawler.http import urls
 from crawler.limits.breaker import BreakerState, Fault, ProbePage, Symptom
+from crawler.limits.neighbours import Neighbour, Neighbourhood
+from crawler.outcomes import Outcome
 
 _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
 
@@ -18,11 +23,17 @@ _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
 class OutageDetector:
     def __init__(self, frontier: Frontier, page_budget: MemoryBudget, events: Events) -> None:
         self._frontier, self._page_budget, self._events = frontier, page_budget, events
+        self._neighbourhoods: LRUCache[object, Neighbourhood] = LRUCache(256)
 
     def succeeded(self, attempt: Attempt, is_page: bool) -> None:
         """Record that the site has responded properly, with a page or otherwise."""
         entry, domain = attempt.entry, attempt.domain
         breaker, before = domain.breaker, domain.breaker.state
+        if not attempt.from_cache:
+            domain.limiter.answered(attempt.sent)
+        was_forbidden = entry.was_forbidden or breaker.is_forbidden
+        if is_page and was_forbidden:
+            domain.limiter.limits_by_403 = True
         if entry.purpose is purposes.PROBE:
             breaker.probe_succeeded(attempt.sent, entry.url)
         elif is_page and entry.purpose.for_spider:
@@ -45,7 +56,9 @@ class OutageDetector:
         else:
             attempt.domain.breaker.probe_redirected(time.monotonic())
 
-    def failed(self, attempt: Attempt, failure: Failure, symptom: Symptom) -> Fault:
+    def failed(self, attempt: Attempt, failure: Failure, outcome: Outcome) -> Fault:
+        symptom = outcome.symptom
+        assert symptom
         entry, domain, now = attempt.entry, attempt.domain, time.monotonic()
         breaker, before = domain.breaker, domain.breaker.state
         is_wrong_page = symptom in (Symptom.MISSING, Symptom.GATE)
@@ -55,6 +68,13 @@ class OutageDetector:
         )
         if symptom is not Symptom.MISSING:
             domain.errors += 1
+        elif breaker.has_pages:
+            domain.limiter.answered(attempt.sent)
+        if outcome.refusals:
+            self._find_neighbours(attempt, outcome)
+            domain.limiter.shut_out(
+                now, attempt.sent, may_be_outage=outcome is outcomes.UNAVAILABLE
+            )
         entry.first_failed = min(entry.first_failed, now)
         if symptom is Symptom.GATE:
             breaker.forget_doubted()
@@ -89,6 +109,15 @@ class OutageDetector:
                 domain.breaker.start_probing(time.monotonic(), fault)
                 self._frontier.review(domain)
         return verdict.result()
+
+    def _find_neighbours(self, attempt: Attempt, outcome: Outcome) -> None:
+        """File a domain with those that refuse in the same words."""
+        domain, response = attempt.domain, attempt.response
+        if domain.rule.adaptive:
+            words = outcome.refusals, response.wire_headers.get(b"server") if response else None
+            among = self._neighbourhoods.setdefault(words, Neighbourhood())
+            domain.neighbour = domain.neighbour or Neighbour(domain.limiter, among)
+            domain.neighbour.refused(attempt.sent)
 
     def _review(self, domain: Domain, before: BreakerState) -> None:
         """Act on a change of the breaker's state. A probe that soon succeeds is no news."""

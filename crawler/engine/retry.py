@@ -14,7 +14,7 @@ from crawler.middleware.send_once import may_repeat
 from crawler.outcomes import Decision, Outcome, Result
 
 FREE_REFUSALS = 10  # so that a URL which is always refused still ends
-FREE_503S = 2
+FREE_DOUBTFUL = 2  # for a bare 503 and the like, while those count as refusals
 MOST_MISSES = 5  # after which a page is believed to be gone, whatever else is found out
 LATE_SAMPLE = 5  # it waits as long as a request that has failed this often
 
@@ -36,7 +36,7 @@ class RetryPolicy:
         decision = await self._after(attempt, outcome, result)
         if isinstance(decision, Reschedule):
             entry = attempt.entry
-            entry.last_failed = failed_at
+            entry.last_failed, entry.was_forbidden = failed_at, outcome is outcomes.FORBIDDEN
             is_doubted = outcome.is_wrong_page or outcome.symptom is Symptom.MISSING
             if is_doubted or entry.temporary_from:  # it may lead elsewhere next time
                 entry.restart()
@@ -46,7 +46,7 @@ class RetryPolicy:
         self, attempt: Attempt, outcome: Outcome, error: Failure | Retry
     ) -> Reschedule | Failure:
         if isinstance(error, Blocked):
-            attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
+            _slow_down(attempt, outcome)
             failure = Failure("blocked, says the spider", error.reason)
             fault = self._report(attempt, outcome, failure)
             return await self._retry_or_fail(attempt, outcome, failure, fault, error.after)
@@ -83,12 +83,16 @@ class RetryPolicy:
         free = _free_retries(attempt, outcome)
         if retry := _free_retry(attempt, fault, free, after):
             return retry
-        if outcome.retried and (retry := _counted_retry(attempt, after)):
+        if _is_retried(attempt, outcome) and (retry := _counted_retry(attempt, after)):
             return retry
         if await self._outages.site_at_fault(attempt, fault, needs_probe=outcome.retried):
             entry.failures = 0
             return Reschedule(backoff(1))
-        return _free_retry(attempt, fault, free, after) or failure  # pages may have come meanwhile
+        if retry := _free_retry(attempt, fault, free, after):  # pages may have come meanwhile
+            return retry
+        if outcome is outcomes.FORBIDDEN:
+            attempt.domain.forbidden += 1
+        return failure
 
     async def _after_gate(
         self, attempt: Attempt, outcome: Outcome, gated: Gated
@@ -110,7 +114,7 @@ class RetryPolicy:
                 return gated.or_skipped
         # A run is the circuit breaker's business, and a page that is always shut says no more.
         if not (run.is_long or entry.failures or entry.refusals):
-            attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
+            _slow_down(attempt, outcome)
         return await self._retry_or_fail(attempt, outcome, gated, fault)
 
     async def _after_missing(
@@ -146,19 +150,35 @@ class RetryPolicy:
         return Reschedule(backoff(LATE_SAMPLE)) if is_sample else skip
 
     def _report(self, attempt: Attempt, outcome: Outcome, failure: Failure) -> Fault:
-        assert outcome.symptom
-        return self._outages.failed(attempt, failure, outcome.symptom)
+        return self._outages.failed(attempt, failure, outcome)
+
+
+def _slow_down(attempt: Attempt, outcome: Outcome) -> None:
+    """Tell the limiter of a refusal that came in the shape of a page."""
+    attempt.domain.limiter.failures_name = outcome.refusals
+    attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
 
 
 def _not_resent(attempt: Attempt) -> str:
     return f" (a {attempt.request.method} is sent again only if `idempotent`)"
 
 
+def _is_retried(attempt: Attempt, outcome: Outcome) -> bool:
+    """Whether it may use a retry. A 403 does, in case it is a rate limit's.
+
+    Once several pages have stayed forbidden and none has come later, it gets only one.
+    """
+    entry, domain = attempt.entry, attempt.domain
+    if outcome is not outcomes.FORBIDDEN or not entry.purpose.for_spider:
+        return outcome.retried
+    return domain.limiter.limits_by_403 or domain.forbidden < RUN or not entry.failures
+
+
 def _free_retries(attempt: Attempt, outcome: Outcome) -> int:
     """How many tries after this outcome may cost none of `retries`."""
     if outcome.is_refusal:
         return FREE_REFUSALS
-    return FREE_503S if outcome is outcomes.UNAVAILABLE and attempt.domain.limiter.refusing else 0
+    return FREE_DOUBTFUL if outcome.refusals and attempt.domain.limiter.refusing else 0
 
 
 def _free_retry(

@@ -1,4 +1,4 @@
-"""Measures how late the event loop runs, and names the user code that blocks it."""
+"""Names the user code that blocks it."""
 
 import asyncio
 import logging
@@ -9,17 +9,16 @@ from pathlib import Path
 from types import FrameType
 
 from crawler import usercode
+from crawler.clock import Clock
 
 logger = logging.getLogger("crawler")
 
-_TICK = 0.02
 _BLOCKED = 0.2  # seconds
 
 
 class Watchdog:
-    def __init__(self) -> None:
-        self.lag = 0.0
-        self._ticked = time.monotonic()
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._loop_thread = threading.get_ident()
 
     async def run(self) -> None:
@@ -28,17 +27,14 @@ class Watchdog:
             target=self._watch, args=[stopped], name="crawler-watchdog", daemon=True
         ).start()
         try:
-            while True:
-                self._ticked = time.monotonic()
-                await asyncio.sleep(_TICK)
-                self.lag = max(time.monotonic() - self._ticked - _TICK, self.lag * 0.8)
+            await asyncio.Event().wait()
         finally:
             stopped.set()
 
     def _watch(self, stopped: threading.Event) -> None:
         named, suspect = set(), ""
         while not stopped.wait(_BLOCKED / 2):
-            late = time.monotonic() - self._ticked > _BLOCKED / 2
+            late = time.monotonic() - self._clock.ticked > _BLOCKED / 2
             place = blocking_place(sys._current_frames().get(self._loop_thread)) if late else ""
             if place and place == suspect and place not in named:  # twice, so it is no accident
                 named.add(place)

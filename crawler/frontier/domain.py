@@ -6,14 +6,17 @@ from asyncio import Future
 from typing import NamedTuple
 
 from crawler.frontier.entry import QueueEntry
+from crawler.frontier.site_memory import Lesson
 from crawler.limits.breaker import BreakerState, CircuitBreaker, Fault, ProbePage, Symptom
-from crawler.limits.limiter import Limiter
-from crawler.limits.shares import DIVISIBLE_INTERVAL, ShareRequest
+from crawler.limits.limiter import SAME_MOMENT, Limiter
+from crawler.limits.neighbours import Neighbour
+from crawler.limits.shares import DIVISIBLE_INTERVAL, Divisible, ShareRequest
 from crawler.limits.wrong_pages import WrongPages
 from crawler.settings import DomainSettings
 
 NOTHING = -math.inf  # the priority of an empty queue
 _SPARE_AWAITED = 32
+_UNDIVIDED = 32  # requests that one worker makes alone, to see whether the site pushes back
 _LONGEST_PROBE = 2000  # characters of a serialized request that are saved for a later run
 
 
@@ -28,8 +31,10 @@ class UnjudgedFailure(NamedTuple):
 class Domain:
     def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
         self.name, self.rule = name, rule
-        self.limiter = Limiter(share, rule.interval, rule.adaptive)
+        self.limiter = Limiter(rule.concurrency, rule.interval, rule.adaptive)
+        self.limiter.ceiling = share
         self.breaker, self.wrong_pages = CircuitBreaker(rule.patience), WrongPages()
+        self.neighbour: Neighbour | None = None  # once it has refused
         self.head: list[tuple[float, int, QueueEntry]] = []  # a heap; the rest is in the store
         self.head_size = 32
         self.entry_bytes = 1  # the largest of the last lease
@@ -46,6 +51,8 @@ class Domain:
         self.last_start = -math.inf
         self.heap_item: tuple[float, int, Domain] | None = None  # its current one, in the scheduler
         self.snoozed = False  # which of the scheduler's heaps that is in
+        self.forbidden = 0  # requests that were still forbidden after their retries
+        self.remembered_at = -math.inf  # when its lesson was last kept for later jobs
         self._saved_pages = 0  # how many probe pages it had when its state was last saved
         self._not_before = -math.inf  # one interval after another run's or worker's last start
 
@@ -84,7 +91,8 @@ class Domain:
         """The earliest time of its next start; infinite while all its slots are taken."""
         if self.breaker.state is BreakerState.GIVEN_UP:
             return -math.inf  # its requests end without being sent
-        return max(self.limiter.ready_at(), self.breaker.probe_at, self._not_before)
+        ready = max(self.limiter.ready_at(), self.breaker.probe_at, self._not_before)
+        return max(ready, self.neighbour.ready_at()) if self.neighbour else ready
 
     def size_head(self, most_entries: int, most_bytes: int) -> None:
         """Size the head to stay busy between two commits, within its part of the memory."""
@@ -134,7 +142,7 @@ class Domain:
         return ShareRequest(
             budget=self.rule.concurrency,
             in_use=max(self.limiter.ceiling, self.limiter.open),
-            divisible=self.robots_read and self.interval <= DIVISIBLE_INTERVAL,
+            divisible=self._divisible(),
             urgent=self.next_rank() == -math.inf,
         )
 
@@ -144,9 +152,21 @@ class Domain:
         Other workers must keep to a pause or a pace, and a resumed run needs a page to probe.
         """
         has_new_pages = len(self.breaker.probe_pages) > self._saved_pages
-        return bool(
-            self.limiter.paused_until > now or self.interval or self.is_idle or has_new_pages
-        )
+        is_paced = bool(self.interval) or self.limiter.is_held_back
+        return self.limiter.paused_until > now or is_paced or self.is_idle or has_new_pages
+
+    def lesson(self, wall_offset: float) -> Lesson:
+        return Lesson(self.limiter.pushed_at + wall_offset, self.limiter.learnt())
+
+    def learn(self, lesson: Lesson, wall_offset: float, is_from_other_job: bool = False) -> bool:
+        """Take over what was learnt elsewhere, unless the limiter knows better. True if it has."""
+        limiter = self.limiter
+        lead = lesson.pushed_at - wall_offset - limiter.pushed_at
+        is_following = not (is_from_other_job or limiter.ceiling)  # another worker has the domain
+        if is_news := lead > SAME_MOMENT or (is_following and lead > -SAME_MOMENT):
+            limiter.restore(lesson.learnt, below=is_from_other_job)
+            limiter.pushed_at = lesson.pushed_at - wall_offset
+        return is_news
 
     def saved_state(self, wall_offset: float) -> str:
         """What a later run, or another worker, needs to know. Times are on the wall clock."""
@@ -158,7 +178,8 @@ class Domain:
         }
         return json.dumps(
             {
-                "learnt": limiter.learnt(),
+                **self.lesson(wall_offset)._asdict(),
+                "idle_latency": limiter.idle_latency,
                 "paused_until": limiter.paused_until + wall_offset,
                 "last_start": self.last_start + wall_offset,
                 "crawl_delay": self.crawl_delay,
@@ -169,14 +190,18 @@ class Domain:
         )
 
     def restore(self, saved_state: str, wall_offset: float) -> None:
-        """Take over pauses and probe pages; and, the first time, what was learnt."""
+        """Take over pauses, probe pages and what was learnt."""
         fields = json.loads(saved_state)
         self.limiter.pause(fields["paused_until"] - wall_offset)
-        interval = max(self.interval, fields["crawl_delay"] if self.rule.robots else 0)
+        if fields["learnt"] or fields.get("pushed_at", -math.inf) > -math.inf:
+            pushed_at = fields.get("pushed_at", fields["last_start"])  # format 1 does not say
+            self.learn(Lesson(pushed_at, fields["learnt"]), wall_offset)
+        if idle_latency := fields.get("idle_latency"):
+            self.limiter.skip_start(idle_latency)
+        crawl_delay = fields["crawl_delay"] if self.rule.robots else 0
+        interval = max(self.interval, crawl_delay, 1 / self.limiter.rate)
         if interval > DIVISIBLE_INTERVAL:
             self._not_before = max(self._not_before, fields["last_start"] + interval - wall_offset)
-        if not self.restored:
-            self.limiter.restore(fields["learnt"])
         self.pages = max(self.pages, fields.get("pages", 0))
         self.wrong_pages.is_unreliable |= fields.get("unreliable", False)
         for kind, page in fields.get("probe_pages", {}).items():
@@ -195,8 +220,17 @@ class Domain:
             return "awaited requests"
         if not self.head:
             return "retries" if self.entries > self.limiter.open and self.errors else ""
+        if self.neighbour and self.neighbour.ready_at() > now:
+            return "a limit shared with other hosts"
         by_robots = self.crawl_delay > self.rule.interval
         return self.limiter.held_by(now, "Crawl-delay" if by_robots else "your rate")
+
+    def _divisible(self) -> Divisible:
+        """A domain that has to be paced stays with one worker, so that it has one limiter."""
+        if self.interval > DIVISIBLE_INTERVAL or self.limiter.is_held_back:
+            return Divisible.NO
+        is_known = self.limiter.finished >= _UNDIVIDED or not self.rule.adaptive
+        return Divisible.YES if self.robots_read and is_known else Divisible.UNKNOWN
 
 
 def _may_be_saved(serialized: str) -> bool:

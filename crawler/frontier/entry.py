@@ -50,6 +50,7 @@ class QueueEntry:
     awaited_in: Domain | None = None  # the domain of the page that waits for it
     awaited_by: QueueEntry | None = None  # that page
     leads_to: str | None = None  # for a probe: where its page was redirected to
+    was_forbidden: bool = False
     first_failed: float = math.inf
     doubts: tuple[Doubt, ...] = ()  # about the pages that this try has got, awaited ones too
     cache_keys: tuple[bytes, ...] = ()  # of the responses that it has had

@@ -28,6 +28,7 @@ from crawler.frontier.repeats import Repeats
 from crawler.frontier.scheduler import Scheduler
 from crawler.frontier.scope import Scope
 from crawler.frontier.secrets import SecretArguments
+from crawler.frontier.site_memory import SiteMemory
 from crawler.frontier.spider_state import StateKeeper
 from crawler.frontier.spider_sync import SpiderSync
 from crawler.frontier.sync import Participant, StoreSync
@@ -64,6 +65,7 @@ class Frontier:
         store_thread: ThreadPool,
         concurrency: int,
         flush: Callable[[], Awaitable[bool]] | None,
+        memory: SiteMemory | None,
         events: Events,
         wake: Callable[[], None],
     ) -> None:
@@ -78,7 +80,9 @@ class Frontier:
         self._recorder = Recorder(buffer, self.duplicates, spider.settings.redact, events)
         self._state = StateKeeper(spider, buffer, worker.shared)
         self._queues = QueueSync(scheduler, buffer)
-        self._domains = DomainSync(scheduler, worker.shared, self._queues.return_surplus)
+        self._domains = DomainSync(
+            scheduler, worker.shared, self._queues.return_surplus, memory, store_thread
+        )
         self.passwords = StartPasswords(spider, worker.shared)
         participants: list[Participant] = [self._queues, self._domains, self.passwords]
         participants.append(SpiderSync(spider, worker.stats))
@@ -260,6 +264,12 @@ class Frontier:
         self, attempt: Attempt, signal: Signal, wait: float | None, lag: float
     ) -> None:
         self._scheduler.release(attempt, time.monotonic(), signal, wait, lag)
+
+    def postpone(self, seconds: float) -> None:
+        """Count against no domain the time for which our own process has stood still."""
+        for domain in self._scheduler.domains.values():
+            domain.breaker.postpone(seconds)
+            domain.limiter.bans.postpone(seconds)
 
     def review(self, domain: Domain) -> None:
         """Take account of a change to a domain's limiter or circuit breaker."""

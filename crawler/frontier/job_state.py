@@ -1,14 +1,15 @@
 """What the parts of a crawl keep with the job besides requests: counts, hosts, the login."""
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from crawler.frontier.buffer import WriteBuffer
 from crawler.http import urls
 from crawler.settings import Settings
 from crawler.store import queries
 from crawler.store.shared_state import Shared
-from crawler.store.worker import Worker
+from crawler.store.worker import Claim, Worker
 from crawler.threads import ThreadPool
 
 
@@ -40,11 +41,14 @@ class JobState:
         if url.startswith("http:"):
             self.put(Shared.PLAIN_HTTP, self._settings.domain_of(host), "1")
 
-    async def claim_login(self, stale: int) -> dict[str, Any] | None:
-        """The job's login, if it is newer than `stale` or in another's hands. None: log in."""
-        if not self.is_shared:
-            return None
-        return await self._thread.run(partial(self._worker.claim_login, stale))
+    async def claim(self, kind: Shared, name: str, serves: Callable[[Claim], bool]) -> Claim | None:
+        """Wait for something that one worker makes for all. None: make it, and `put` it."""
+        claim = partial(self._worker.claim, kind, name, serves)
+        while self.is_shared and (found := await self._thread.run(claim)):
+            if serves(found):
+                return found
+            await asyncio.sleep(0.1)
+        return None
 
     async def has_started(self) -> bool:
         """Whether start() has ended. All that it has shared has then come."""

@@ -53,8 +53,6 @@ class QueueSync:
 
     def _fill(self, domain: Domain, lease: Lease, now: float) -> None:
         wall_offset = time.time() - now
-        if lease.domain_state and not domain.restored:
-            domain.restore(lease.domain_state, wall_offset)
         entries = [QueueEntry.from_row(row) for row in lease.rows]
         for entry in entries:
             if (name := self._scheduler.domain_of(entry.host)) == domain.name:

@@ -266,5 +266,7 @@ class Scheduler:
         else:
             return None  # there has turned out to be no page to probe
         domain.limiter.start(now)
+        if domain.neighbour:
+            domain.neighbour.start(now)
         self.open += 1
         return Attempt(entry, domain, now, has_slot=True)

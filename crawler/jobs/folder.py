@@ -7,9 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import quote
 
-from crawler import durable
+from crawler import durable, home
 from crawler.errors import CannotContinue, UsageError
 from crawler.jobs.job import TIME_FORMAT, Job, JobOptions, is_over
 from crawler.store import metadata
@@ -19,8 +18,8 @@ from crawler.store.store import Store
 
 class JobFolder:
     def __init__(self, root: Path, spider: str, durable: bool = True) -> None:
-        self._home = root / ".crawler"
-        self._folder = self._home / "jobs" / _file_name(spider)
+        self._home = root / home.NAME
+        self._folder = self._home / "jobs" / home.file_name(spider)
         self._spider, self._durable = spider, durable
 
     def for_crawl(self, options: JobOptions) -> Job | None:
@@ -114,10 +113,8 @@ class JobFolder:
     def _choosing(self) -> Iterator[None]:
         """Lock the spider's folder, so that two commands at once do not both start a job."""
         try:
-            self._home.mkdir(0o700, exist_ok=True)
+            home.create(self._home.parent)
             self._folder.mkdir(parents=True, exist_ok=True)
-            if not (self._home / ".gitignore").exists():
-                (self._home / ".gitignore").write_text("*\n")
             with ExitStack() as held:
                 _lock(self._folder / "lock", held, wait=True)
                 yield
@@ -125,7 +122,7 @@ class JobFolder:
             raise UsageError(f"Cannot keep the job in {self._home}: {error.strerror}.") from None
 
     def _tombstone(self, identity: str) -> Path:
-        return self._folder / f"{_file_name(identity)}.finished"
+        return self._folder / f"{home.file_name(identity)}.finished"
 
 
 def _identity(folder: Path) -> str:
@@ -145,8 +142,3 @@ def _lock(path: Path, held: ExitStack, wait: bool) -> bool:
     except BlockingIOError:
         return False
     return True
-
-
-def _file_name(text: str) -> str:
-    name = quote(text, safe="")
-    return (f"%2E{name[1:]}" if name.startswith(".") else name)[:200]

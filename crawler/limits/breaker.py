@@ -73,12 +73,18 @@ class CircuitBreaker:
         self._run = self._run_of_missing = RUN
         self._last_success: dict[str, float] = {}  # when it was sent, by kind
         self._failing_since = self._last_refusal = self._outage_ended = -math.inf
-        self._probes = 0
+        self._probes, self._stood_still = 0, 0.0
 
     @property
     def blocked(self) -> bool:
         """Whether the latest failure looks like a block, rather than an outage."""
         return self._fault.symptom in (Symptom.FORBIDDEN, Symptom.GATE, Symptom.CAPTCHA)
+
+    @property
+    def is_forbidden(self) -> bool:
+        """Whether a page that has worked is getting 403s too."""
+        is_open = self.state is BreakerState.OPEN
+        return is_open and self.has_pages and self._fault.symptom is Symptom.FORBIDDEN
 
     @property
     def trouble(self) -> str:
@@ -162,11 +168,11 @@ class CircuitBreaker:
                 return  # a burst of refusals counts once here; the limiter deals with it
             self._last_refusal = fault.ended
         if not self._failing:
-            self._failing_since = fault.sent
+            self._failing_since, self._stood_still = fault.sent, 0.0
         self.cause, self._fault = fault.cause, fault
         if len(self._failing) < LONGEST_RUN:
             self._failing.add(url)
-        waited = fault.ended - self._failing_since
+        waited = fault.ended - self._failing_since - self._stood_still
         run = max(self._run, self._run_of_missing if fault.symptom is Symptom.MISSING else 0)
         if not self.has_responded and waited > min(FIRST_CONTACT, self._patience):
             self.give_up(fault.cause)
@@ -202,6 +208,10 @@ class CircuitBreaker:
         """Let a queued request that serves as a probe follow its redirect at once."""
         if self.state is BreakerState.OPEN and self._probes:
             self._probes, self.probe_at = self._probes - 1, now
+
+    def postpone(self, seconds: float) -> None:
+        """Leave out of the present outage a time for which our own process has stood still."""
+        self._stood_still += seconds
 
     def give_up(self, cause: str) -> None:
         self.state, self.cause = BreakerState.GIVEN_UP, cause

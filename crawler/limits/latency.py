@@ -6,8 +6,9 @@ pages come first, and a mix of quick and slow ones would look like a trend.
 
 import math
 from dataclasses import dataclass, field
+from typing import Self
 
-FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 8, 24, 200
+IDLE_BATCH, FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 5, 8, 24, 200
 PRECISION = 0.1  # batches are sized for this relative error in their mean
 TOLERATED = 0.6  # delay that counts as strain, as a share of the best latency
 HARMLESS = 0.05  # seconds of delay that never do
@@ -43,6 +44,11 @@ class LatencyController:
     spread: float = 0.0  # variance of the latency over its squared mean
     before_halving: float = 0.0  # the latency then, while the batch after a halving is under way
 
+    @classmethod
+    def new(cls, is_gentle: bool) -> Self:
+        """After a gentle start the first batch holds only requests that went one at a time."""
+        return cls(TimingBatch(IDLE_BATCH if is_gentle else FIRST_BATCH))
+
     def start(self, now: float, open_requests: int) -> None:
         batch = self.batch
         # Requests are known by their time alone, so all that share one join the same batch.
@@ -53,10 +59,11 @@ class LatencyController:
             batch.started += 1
             batch.load += open_requests
 
-    def finish(self, now: float, sent: float, timed: bool, lag: float) -> None:
-        batch = self.batch
+    def finish(self, now: float, sent: float, timed: bool, lag: float) -> bool:
+        """Record a timing. Returns whether the limit has been lowered."""
+        batch, before = self.batch, self.limit
         if not batch.first <= sent <= batch.last:
-            return
+            return False
         batch.finished += 1
         if timed:
             seconds = now - sent
@@ -70,12 +77,13 @@ class LatencyController:
             # A noisy site needs large batches, but not while it is held to a low limit.
             size = min(self.spread / PRECISION**2, 8 * self.limit, LARGEST_BATCH)
             self.batch = TimingBatch(max(int(size), SMALLEST_BATCH))
+        return self.limit < before
 
     def learnt(self) -> dict[str, float]:
         return {"window": self.limit, "best": self.best} if self.limit < math.inf else {}
 
     def restore(self, learnt: dict[str, float]) -> None:
-        self.limit, self.best = learnt.get("window", math.inf), learnt.get("best", math.inf)
+        self.limit, self.best = learnt.get("window", math.inf), learnt.get("best", self.best)
 
     def _judge(self, batch: TimingBatch) -> None:
         mean, load = batch.seconds / batch.timed, batch.load / batch.started

@@ -1,12 +1,14 @@
 """When a domain's next request may start.
 
-The user's limits are ceilings. Below them the tightest of three decides: what the site refuses
-(refusals.py), what slows it down (latency.py) and what it announces (quota.py).
+The user's limits are ceilings. Below them the tightest of four decides: what the site refuses
+(refusals.py), what slows it down (latency.py), what it announces (quota.py) and what it has banned
+us for (bans.py).
 """
 
 import math
 from enum import Enum, auto
 
+from crawler.limits.bans import BanTracker
 from crawler.limits.headers import Quota
 from crawler.limits.latency import LatencyController
 from crawler.limits.pace import TIMER_SLACK, Pacer
@@ -16,7 +18,10 @@ from crawler.limits.window import INITIAL_SIZE
 
 LEAST_LATENCY = 0.0001  # a coarse clock can make it 0
 MOST_LAG = 0.05  # that the site's pace makes up for
+SAME_MOMENT = 0.01  # seconds by which a time may shift on its way through the wall clock
 LATENCY_MEMORY = 100  # pages
+SINGLE_REQUESTS = 5  # that a gentle start sends one at a time, to see the site's idle latency
+SLOW_PAGE = 0.5  # seconds after which a gentle start sends another request beside those open
 
 
 class Signal(Enum):
@@ -24,51 +29,82 @@ class Signal(Enum):
 
     OK = auto()  # a page came
     REFUSED = auto()  # the site asks us to slow down
-    UNAVAILABLE = auto()  # a 503 that may or may not be a refusal
+    DOUBTFUL = auto()  # a bare 503 or a closed connection, which may or may not be a refusal
+    FORBIDDEN = auto()  # a 403: the same, once the site is known to limit by it
     TIMEOUT = auto()
-    OTHER = auto()  # says nothing about load: a 404, a redirect, a dropped connection, a long file
+    OTHER = auto()  # says nothing about load: a 404, a redirect, a long file
     UNSENT = auto()  # the slot was taken but nothing went out
 
 
 class Limiter:
-    """Times are monotonic seconds. `ceiling` and `interval` may be changed at any time."""
+    """Times are monotonic seconds. `ceiling` and `interval` may be changed at any time.
 
-    def __init__(self, ceiling: int, interval: float = 0.0, adaptive: bool = True) -> None:
-        self.ceiling = ceiling
+    `budget` is the ceiling of all workers together. Unless the user has raised it, the start is
+    gentle.
+    """
+
+    def __init__(self, budget: int, interval: float = 0.0, adaptive: bool = True) -> None:
+        self.budget = self.ceiling = budget
         self.interval = interval
         self.adaptive = adaptive
         self.open = 0
         self.paused_until = 0.0
         self.latency = 0.0
-        self._pages = 0
+        self.limits_by_403 = False  # whether a page that was forbidden has come on a later try
+        self.failures_name = "refusals"  # of the kind that is about to be reported, such as "429s"
+        self.finished = 0  # requests that were sent
+        self.pushed_at = -math.inf  # when the site last lowered a limit
+        self.bans = BanTracker()
+        self.pages = 0  # that `latency` rests on
+        self._is_gentle = adaptive and budget <= INITIAL_SIZE
+        self._singles = SINGLE_REQUESTS if self._is_gentle else 0  # that have yet to finish
         self._users_pace, self._sites_pace = Pacer(), Pacer()
-        self._refusals, self._quota = RefusalController(), QuotaTracker()
-        self._latency_controller = LatencyController()
-        self._paused_by = ""
+        self._refusals, self._quota = RefusalController.new(self._is_gentle), QuotaTracker()
+        self._latency_controller = LatencyController.new(self._is_gentle)
+        self._paused_by, self._refused_by = "", "the site's refusals"
         self._slots, self._gap, self._lag = math.inf, 0.0, 0.0
         self._settle()
 
     @property
     def limit(self) -> float:
         """The window that was learnt, at most the ceiling."""
-        if not self.adaptive:
-            return self.ceiling
-        return min(
-            self.ceiling,
-            self._refusals.window.open_requests(self.latency),
-            self._latency_controller.limit,
-        )
+        return min(self.ceiling, self._learnt_limit()) if self.adaptive else self.ceiling
+
+    @property
+    def rate(self) -> float:
+        """The most starts a second that the user's pace and the site's allow."""
+        return 1 / gap if (gap := max(self._gap, self.interval)) else math.inf
+
+    @property
+    def last_gap(self) -> float:
+        """The seconds between the last two starts."""
+        return self._users_pace.last - self._users_pace.before
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether the site has pushed back, and still allows less than the budget."""
+        return self.adaptive and self._has_pushed_back() and self._learnt_limit() < self.budget
+
+    @property
+    def idle_latency(self) -> float | None:
+        """The site's latency without our load, once that is known."""
+        best = self._latency_controller.best
+        return best if best < math.inf else None
 
     @property
     def refusing(self) -> bool:
-        """Whether bare 503s count as refusals just now."""
+        """Whether doubtful signals count as refusals just now."""
         return self._refusals.classifier.refusing
 
     def ready_at(self) -> float:
         """The earliest time of the next start; infinite while all slots are taken."""
-        if self.open >= self.ceiling or self.open >= self._slots:
-            return math.inf
         ready = self.paused_until
+        if self.open >= self.ceiling:
+            return math.inf
+        if self.open >= self._slots:
+            if not self._is_gentle or self._has_pushed_back() or self.open >= self._quota.whole:
+                return math.inf
+            ready = max(ready, self._users_pace.last + max(SLOW_PAGE, 2 * self.latency))
         if self.interval:
             ready = max(ready, self._users_pace.last + self.interval)
         if self._gap:
@@ -81,7 +117,7 @@ class Limiter:
         self.open += 1
         self._users_pace.start(now, self.interval)  # even with none, since one may be set later
         if self.adaptive:
-            if self._gap:
+            if self._gap or self._is_gentle:
                 self._sites_pace.start(now, self._gap, TIMER_SLACK + min(self._lag, MOST_LAG))
             self._latency_controller.start(now, self.open)
             window = self._refusals.window
@@ -102,9 +138,9 @@ class Limiter:
         if wait:
             self._pause(now + wait, "the site's Retry-After")
         if signal is Signal.OK:
-            if self._pages < LATENCY_MEMORY:
-                self._pages += 1
-            self.latency += ((now - sent or LEAST_LATENCY) - self.latency) / self._pages
+            if self.pages < LATENCY_MEMORY:
+                self.pages += 1
+            self.latency += ((now - sent or LEAST_LATENCY) - self.latency) / self.pages
         elif signal is Signal.UNSENT:
             self._users_pace.take_back(sent)
             self._sites_pace.take_back(sent)
@@ -112,12 +148,17 @@ class Limiter:
             return
         self._lag = lag
         is_timed = signal is Signal.OK or signal is Signal.TIMEOUT
-        self._latency_controller.finish(now, sent, is_timed, lag)
+        if self._latency_controller.finish(now, sent, is_timed, lag):
+            self.pushed_at = now
+        if signal is not Signal.UNSENT:
+            self.finished += 1
+            if self._singles:
+                self._singles -= 1
         if signal is Signal.OK:
             self._served(now, sent)
         elif signal is Signal.REFUSED:
             self._refused(now, sent, wait or 0.0)
-        elif signal is Signal.UNAVAILABLE:
+        elif signal is Signal.DOUBTFUL or (signal is Signal.FORBIDDEN and self.limits_by_403):
             self._refused(now, sent, None)
         elif signal is Signal.OTHER and not self._refusals.window.refused_size and self._may_grow():
             self._refusals.window.grow(now - sent)  # or a crawl of files would never speed up
@@ -132,6 +173,22 @@ class Limiter:
             window.pages -= 1
         self._refused(now, sent, 0.0)
         self._settle()
+
+    def answered(self, sent: float) -> None:
+        """Count a response that has proved to be no refusal, gate or server error."""
+        if self.bans.is_banned:
+            self.pushed_at = max(self.pushed_at, sent)
+        self.bans.answered(sent)
+        if self.bans.rate < math.inf:
+            self._settle()
+
+    def shut_out(self, now: float, sent: float, may_be_outage: bool = False) -> None:
+        """Count a failure of a kind that a ban is made of."""
+        if self.adaptive:
+            self.bans.refused(now, sent, may_be_outage)
+            if self.bans.is_banned:
+                self.pushed_at = now
+                self._settle()
 
     def quota(self, now: float, quota: Quota) -> None:
         self._quota.update(now, quota)
@@ -161,26 +218,57 @@ class Limiter:
             return interval_name
         if self.limit >= self.ceiling:
             return ""
+        if self._gap == 1 / self.bans.rate > 0:
+            return "an earlier ban"
         if self.limit == self._latency_controller.limit:
             return "the site's latency"
         if self._refusals.window.refused_size:
-            return "the site's refusals"
+            return self._refused_by
         return "ramping up" if self.ready_at() > now else ""
 
     def learnt(self) -> dict[str, float]:
-        """What a resumed crawl should know, for `restore`."""
-        window, slowed = self._refusals.window, self._latency_controller.learnt()
-        if not (window.refused_size or slowed):
+        """What another run or worker should know, for `restore`."""
+        if not self._has_pushed_back():
             return {}
-        return window.learnt() | slowed | {"latency": self.latency}
+        parts = (
+            self._refusals.window,
+            self._refusals.classifier,
+            self._latency_controller,
+            self.bans,
+        )
+        learnt = {key: value for part in parts for key, value in part.learnt().items()}
+        return learnt | {"latency": self.latency, "by_403": float(self.limits_by_403)}
 
-    def restore(self, learnt: dict[str, float]) -> None:
+    def restore(self, learnt: dict[str, float], below: bool = False) -> None:
+        """Go on from what was learnt; or, for a new job, from just `below` it."""
+        self._latency_controller.restore(learnt)  # the one limit that can be lifted altogether
         if learnt and self.adaptive:
             self.latency = learnt["latency"]
-            self._pages = LATENCY_MEMORY // 10 if self.latency else 0
+            self.limits_by_403 = bool(learnt.get("by_403"))
+            self.pages = LATENCY_MEMORY // 10 if self.latency else 0
             self._refusals.window.restore(learnt)
-            self._latency_controller.restore(learnt)
+            self._refusals.classifier.restore(learnt)
+            self.bans.restore(learnt)
+            if below:
+                self._refusals.window.step_back()
+        self._settle()
+
+    def skip_start(self, idle_latency: float) -> None:
+        """Go on from the start that another run or worker has made."""
+        if self.idle_latency is None:
+            self._latency_controller.best, self._singles = idle_latency, 0
             self._settle()
+
+    def _has_pushed_back(self) -> bool:
+        is_limited = min(self._latency_controller.limit, self.bans.rate) < math.inf
+        return is_limited or self._refusals.window.refused_size > 0
+
+    def _learnt_limit(self) -> float:
+        return min(
+            self._refusals.window.open_requests(self.latency),
+            self._latency_controller.limit,
+            self.bans.rate * (self.latency or LEAST_LATENCY),
+        )
 
     def _served(self, now: float, sent: float) -> None:
         window, controller = self._refusals.window, self._latency_controller
@@ -199,20 +287,23 @@ class Limiter:
         window = self._refusals.window
         allowed = window.open_requests(self.latency)
         return (
-            allowed < self.ceiling * (2 if window.by_rate else 1)
+            not self._singles
+            and allowed < self.ceiling * (2 if window.by_rate else 1)
             and allowed < 2 * self._latency_controller.limit
             and allowed < 4 * window.peak + INITIAL_SIZE
         )
 
     def _refused(self, now: float, sent: float, pause: float | None) -> None:
-        """Apply a refusal. `pause` is its Retry-After, 0 if it has none, or None for a bare 503."""
+        """Apply a refusal. `pause` is its Retry-After or 0; None if the refusal is doubtful."""
         load, in_use = self.open + 1, self._in_use()
         if pause is None:
-            wait = self._refusals.unavailable(now, sent, load, in_use, self.latency)
+            wait = self._refusals.doubtful(now, sent, load, in_use, self.latency)
         else:
             wait = self._refusals.refused(now, sent, load, in_use, self.latency, pause)
+        if self._refusals.window.cut_at == now:
+            self.pushed_at, self._refused_by = now, f"the site's {self.failures_name}"
         if wait:
-            self._pause(now + wait, "the site's refusals")
+            self._pause(now + wait, self._refused_by)
 
     def _in_use(self) -> float:
         """The window that all the limits together allow."""
@@ -238,6 +329,8 @@ class Limiter:
             slots = window.size
             # Uneven pages free their slots in bunches, which a strict pace would leave idle.
             self._gap = window.gap / (1 + controller.spread) if slots < self.ceiling else 0.0
-        if window.wait and self._refusals.shut_out:
+        if self.bans.rate < math.inf:
+            self._gap = max(self._gap, 1 / self.bans.rate)
+        if self._singles or (window.wait and self._refusals.shut_out):
             slots = 1
         self._slots = min(slots, controller.limit, self._quota.whole)

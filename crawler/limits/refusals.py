@@ -6,20 +6,28 @@ them mean that the site wants time, so they lengthen a wait and leave the window
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Self
 
-from crawler.limits.unavailable import UnavailableClassifier
-from crawler.limits.window import CongestionWindow
+from crawler.limits.classifier import FailureClassifier
+from crawler.limits.window import GENTLE_SIZE, CongestionWindow
 
 FIRST_WAIT, LONGEST_WAIT = 0.05, 60.0
-LONGEST_503_WAIT = 0.5  # a long run of 503s is an outage or bad pages, and no limit to wait out
+LONGEST_DOUBTFUL_WAIT = 0.5  # a long run of those is an outage or bad pages, and no limit
 
 
 @dataclass(slots=True)
 class RefusalController:
     window: CongestionWindow = field(default_factory=CongestionWindow)
-    classifier: UnavailableClassifier = field(default_factory=UnavailableClassifier)
-    before_503s: CongestionWindow | None = None  # to return to if slowing down does not cure them
+    classifier: FailureClassifier = field(default_factory=FailureClassifier)
+    before_doubtful: CongestionWindow | None = None  # to return to if slowing down is no cure
     reacted_at: float = -math.inf
+
+    @classmethod
+    def new(cls, is_gentle: bool) -> Self:
+        """A gentle start has a small window, and expects no failures by chance."""
+        if not is_gentle:
+            return cls()
+        return cls(CongestionWindow(GENTLE_SIZE), FailureClassifier(never_by_chance=True))
 
     @property
     def shut_out(self) -> bool:
@@ -30,8 +38,8 @@ class RefusalController:
         """Count a page that was asked for since the last cut."""
         self.window.pages += 1
         self.classifier.page()
-        if not self.classifier.uncured:
-            self.before_503s = None
+        if self.classifier.is_settled:
+            self.before_doubtful = None
 
     def refused(
         self, now: float, sent: float, load: int, in_use: float, latency: float, pause: float
@@ -48,19 +56,18 @@ class RefusalController:
             window.wait = min(max(FIRST_WAIT, window.gap, 2 * window.wait), LONGEST_WAIT)
         return window.wait
 
-    def unavailable(
-        self, now: float, sent: float, load: int, in_use: float, latency: float
-    ) -> float:
-        """The same for a bare 503, which may be no refusal at all."""
+    def doubtful(self, now: float, sent: float, load: int, in_use: float, latency: float) -> float:
+        """The same for a failure that may be no refusal at all."""
         window, classifier = self.window, self.classifier
-        if sent <= self.reacted_at or not classifier.unavailable():
+        if sent <= self.reacted_at or not classifier.failed():
             window.refusals += 1
             return 0.0
-        self.before_503s = self.before_503s or replace(window)
-        if classifier.futile():
-            self.window, self.before_503s = self.before_503s, None
+        self.before_doubtful = self.before_doubtful or replace(window)
+        if classifier.futile(window):
+            self.window, self.before_doubtful = self.before_doubtful, None
             return 0.0
         if window.refused_size:
             in_use *= 1 - classifier.recent  # the size passed the limit while we were making sure
-        window.wait = min(self.refused(now, sent, load, in_use, latency, 0.0), LONGEST_503_WAIT)
+        wait = self.refused(now, sent, load, in_use, latency, 0.0)
+        window.wait = min(wait, LONGEST_DOUBTFUL_WAIT)
         return window.wait

@@ -7,7 +7,7 @@ and far below 1 on a quick site with a low rate limit.
 import math
 from dataclasses import dataclass
 
-INITIAL_SIZE = 8.0
+INITIAL_SIZE, GENTLE_SIZE = 8.0, 2.0
 RAMP_PER_SECOND = 16.0
 RAMP_SECONDS = 0.5  # a longer round trip earns no more growth than this one: fourfold
 QUICK = 0.02  # nor a shorter one less than this, or a site quicker than our parsing would creep up
@@ -22,6 +22,7 @@ CYCLE_SECONDS = 4.0
 CYCLE_ROUND_TRIPS = 15
 CYCLE_PAUSES = 50
 BLOCK_PAUSE = 10.0  # a likely block weighs as much as a Retry-After of this many seconds
+REMEMBERED_PAUSE = 1.2  # and an earlier job's limit as this many, for a cycle of a minute
 
 # What a resumed crawl needs: its key in the store, and its attribute here.
 STORED = {
@@ -100,6 +101,9 @@ class CongestionWindow:
             if wait > LONG_WAIT:
                 # We were shut out for that share of the time: a fixed window, used up early.
                 size *= max(1 - 1.2 * wait / lasted, 0.25)
+            elif lasted < LONG_WAIT and self.pages < LIKELY_BURST and size < 2 and not self.pause:
+                # The last cut was not nearly enough. What got through since shows the limit.
+                size = min(size, latency * (self.pages + 1) / lasted / (1 - DEEPEST_CUT))
             # The sooner the refusal came, the further we were above the limit. A rate limit is
             # slower to show, since it lets a burst through first.
             grace = 2 if crowded else min(2 + size / latency / 10, LIKELY_BURST)
@@ -108,6 +112,14 @@ class CongestionWindow:
 
     def halve(self, size: float, latency: float) -> None:
         self._cut(size, 0.5, latency, BLOCK_PAUSE)
+
+    def step_back(self) -> None:
+        """Begin a slow cycle just under the size that an earlier job has reached."""
+        if self.refused_size:
+            self.refused_size = max(self.refused_size, self.size)
+            self.size = min(self.size, self.refused_size * (1 - LEAST_CUT))
+            self.depth, self.progress = 1 - self.size / self.refused_size, 0.0
+            self.pause = max(self.pause, REMEMBERED_PAUSE)
 
     def learnt(self) -> dict[str, float]:
         return {key: float(getattr(self, name)) for key, name in STORED.items()}

@@ -119,11 +119,9 @@ class Login:
     async def _next_login(self, stale: int) -> tuple[int, Mapping[str, str]]:
         """The number and the headers of a later login than `stale`: another worker's, or ours."""
         job_state = self._job_state
-        while login := await job_state.claim_login(stale):
-            if login["number"] > stale:
-                await job_state.commit()  # which also brings that login's cookies
-                return login["number"], login["headers"]
-            await asyncio.sleep(0.1)
+        if login := await job_state.claim(Shared.LOGIN, "", lambda it: it.get("number", 0) > stale):
+            await job_state.commit()  # which also brings that login's cookies
+            return login["number"], login["headers"]
         headers = await self._call_spider()
         if job_state.is_shared:
             job_state.put(Shared.LOGIN, "", json.dumps({"number": stale + 1, "headers": headers}))

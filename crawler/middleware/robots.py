@@ -1,8 +1,12 @@
 """robots.txt by RFC 9309. Nothing goes to an origin until its rules are known."""
 
 import asyncio
+import json
 import logging
 import math
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,11 +16,14 @@ from protego import Protego
 
 from crawler import outcomes
 from crawler.errors import BadRedirect, Failure, HttpError, NetworkError, Skipped
-from crawler.frontier import Attempt, Reschedule, purposes
+from crawler.frontier import Attempt, JobState, Reschedule, purposes
 from crawler.http import robots_txt, urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.middleware import Fetch, Next, Spawn
+from crawler.store.keys import digest
+from crawler.store.shared_state import Shared
+from crawler.store.worker import Claim
 
 logger = logging.getLogger("crawler")
 
@@ -42,16 +49,19 @@ class _Parsed(NamedTuple):
 
 
 class Robots:
-    def __init__(self, fetch: Fetch, spawn: Spawn) -> None:
-        self._fetch, self._spawn = fetch, spawn
+    def __init__(self, fetch: Fetch, job_state: JobState, spawn: Spawn) -> None:
+        self._fetch, self._job_state, self._spawn = fetch, job_state, spawn
         self._rules: LRUCache[str, _Rules] = LRUCache(_MOST_ORIGINS)
         self._parsed: LRUCache[bytes, _Parsed] = LRUCache(_MOST_BYTES, lambda parsed: parsed.size)
         self._reading: dict[str, asyncio.Task[None]] = {}
 
-    async def __call__(self, call_next: Next, attempt: Attempt) -> Response:
+    def __call__(self, call_next: Next, attempt: Attempt) -> Awaitable[Response]:
         if attempt.domain.rule.robots and attempt.entry.purpose.for_spider:
-            await self._check(attempt, self._rules_for(attempt))
-        return await call_next(attempt)
+            rules = self._rules_for(attempt)
+            attempt.domain.obey_crawl_delay(rules.delay)
+            if rules.packed or rules.failure:
+                return self._check_and_send(call_next, attempt, rules)
+        return call_next(attempt)
 
     def _rules_for(self, attempt: Attempt) -> _Rules:
         """The origin's rules. If they must be read first, the request is put back until then."""
@@ -70,15 +80,12 @@ class Robots:
             rules.expires = attempt.sent + (_KEEP_FAILURE if rules.failure else _KEEP)
         return rules
 
-    async def _check(self, attempt: Attempt, rules: _Rules) -> None:
+    async def _check_and_send(self, call_next: Next, attempt: Attempt, rules: _Rules) -> Response:
         request, domain = attempt.request, attempt.domain
         if failure := rules.failure:
             if isinstance(failure, Skipped):
                 raise Skipped(failure.cause, failure.detail)
             raise Failure(f"{failure.cause} (asking for robots.txt)", failure.detail)
-        domain.obey_crawl_delay(rules.delay)
-        if not rules.packed:
-            return
         url = request.url.partition("#")[0]  # with a fragment, protego takes its slow way
         if not (await self._parser(rules.packed)).can_fetch(url, robots_txt.OURS):
             if attempt.entry.depth == 0 and not rules.warned:
@@ -90,20 +97,37 @@ class Robots:
                     domain.name,
                 )
             raise Skipped(FORBIDDEN)
+        return await call_next(attempt)
 
     async def _read(self, origin: str, attempt: Attempt) -> None:
-        request = Request(f"{origin}/robots.txt", proxy=attempt.request.proxy, render=False)
         try:
-            response = await self._fetch(request, purposes.ROBOTS)
-            rules = await self._rules_in(response.body, attempt.domain.rule.user_agent)
-        except Failure as failure:
-            rules = _rules_after(failure, request)
+            rules = await self._read_once_for_the_job(origin, attempt)
         finally:
             del self._reading[origin]
         if rules.delay > 10:
             logger.warning("%s asks for %g s between requests (Crawl-delay).", origin, rules.delay)
         attempt.domain.obey_crawl_delay(rules.delay)
         self._rules[origin] = rules
+
+    async def _read_once_for_the_job(self, origin: str, attempt: Attempt) -> _Rules:
+        """The rules that another worker has read; or else read them, and share them."""
+        job_state, name = self._job_state, digest(origin, attempt.domain.rule.user_agent)
+        if shared := await job_state.claim(Shared.ROBOTS, name, _is_fresh):
+            expires = shared["until"] - time.time() + time.monotonic()
+            return _Rules(b64decode(shared["packed"]), shared["delay"], expires=expires)
+        request = Request(f"{origin}/robots.txt", proxy=attempt.request.proxy, render=False)
+        try:
+            response = await self._fetch(request, purposes.ROBOTS)
+            rules = await self._rules_in(response.body, attempt.domain.rule.user_agent)
+        except Failure as failure:
+            rules = _rules_after(failure, request)
+        if job_state.is_shared:
+            until, packed = time.time() + _KEEP, b64encode(rules.packed).decode()
+            shared = (
+                {} if rules.failure else {"until": until, "packed": packed, "delay": rules.delay}
+            )
+            job_state.put(Shared.ROBOTS, name, json.dumps(shared))
+        return rules
 
     async def _rules_in(self, body: bytes, agent: str) -> _Rules:
         packed = isal_zlib.compress(robots_txt.for_agent(body, agent))
@@ -118,6 +142,10 @@ class Robots:
             parsed = _Parsed(await asyncio.to_thread(Protego.parse, text), size)
             self._parsed[packed] = parsed
         return parsed.parser
+
+
+def _is_fresh(shared: Claim) -> bool:
+    return bool(shared.get("until", 0) > time.time() + _KEEP_FAILURE)
 
 
 def _rules_after(failure: Failure, request: Request) -> _Rules:

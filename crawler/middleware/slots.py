@@ -6,27 +6,27 @@ for another request, or ends without being sent. Nothing else gives one back.
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from crawler import outcomes
-from crawler.errors import Failure
-from crawler.frontier import Attempt, Frontier, purposes
+from crawler.clock import Clock
+from crawler.errors import Failure, NetworkError
+from crawler.frontier import Attempt, Frontier, Reschedule, purposes
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.http.response import Response
 from crawler.limits.headers import read_quota, retry_after
 from crawler.limits.limiter import Signal
 from crawler.middleware import Next
+from crawler.middleware.send_once import may_repeat
+from crawler.outcomes import Outcome
 from crawler.settings import Settings
 
 _FRESH = 0.05  # seconds; a start that is later than this would crowd the next one
 
 
 class Slots:
-    """`lag` says how late the event loop is running."""
-
-    def __init__(self, frontier: Frontier, settings: Settings, lag: Callable[[], float]) -> None:
-        self._frontier, self._settings, self._lag = frontier, settings, lag
+    def __init__(self, frontier: Frontier, settings: Settings, clock: Clock) -> None:
+        self._frontier, self._settings, self._clock = frontier, settings, clock
 
     def release_unused(self, attempt: Attempt) -> None:
         """Call it as a download ends, which may have sent nothing."""
@@ -43,9 +43,15 @@ class Slots:
         try:
             response = await call_next(attempt)
             signal, wait = _read(attempt, response)
+            if signal is Signal.OK and self._clock.has_stalled(attempt.sent):
+                signal = Signal.OTHER  # its latency is ours
             return response
         except Failure as failure:
-            signal = outcomes.of_error(failure).signal
+            outcome = outcomes.of_error(failure)
+            is_ours = isinstance(failure, NetworkError) and self._clock.has_stalled(attempt.sent)
+            if is_ours and (outcome.not_processed or may_repeat(attempt)):
+                raise Reschedule from None
+            signal = _signal(attempt, outcome)
             raise
         finally:
             self._release(attempt, signal, wait)
@@ -59,7 +65,7 @@ class Slots:
         self, attempt: Attempt, signal: Signal = Signal.UNSENT, wait: float | None = None
     ) -> None:
         if attempt.has_slot:
-            self._frontier.release_slot(attempt, signal, wait, self._lag())
+            self._frontier.release_slot(attempt, signal, wait, self._clock.lag)
 
     def _is_for_another_domain(self, attempt: Attempt) -> bool:
         url, entry = attempt.request.url, attempt.entry
@@ -94,6 +100,11 @@ def _read(attempt: Attempt, response: Response) -> tuple[Signal, float | None]:
     # A Retry-After outranks a quota, whose period may end long after the wait.
     if may_have_quota and wait is None and (quota := read_quota(response.headers, time.time())):
         domain.limiter.quota(time.monotonic(), quota)
-    if outcome is outcomes.SUCCESS and (response.file or not attempt.entry.purpose.timed):
-        return Signal.OTHER, None
-    return outcome.signal, wait
+    if outcome is not outcomes.SUCCESS:
+        return _signal(attempt, outcome), wait
+    return Signal.OTHER if response.file or not attempt.entry.purpose.timed else Signal.OK, None
+
+
+def _signal(attempt: Attempt, outcome: Outcome) -> Signal:
+    attempt.domain.limiter.failures_name = outcome.refusals
+    return outcome.signal

@@ -90,7 +90,7 @@ def _counts(progress: Progress, width: int) -> Text:
 def _domains(rows: list[DomainRow], width: int) -> Table:
     """A narrow terminal goes without latency and errors."""
     figures = ["open", "limit", "latency", "errors"] if width >= _ROOMY else ["open", "limit"]
-    room = width - sum(len(name) + 2 for name in figures) - 2
+    room = width - sum(len(name) + 2 for name in figures) - 3
     reasons = min(max(len("held back by"), *(len(row.held_by) for row in rows)), room * 2 // 3)
     table = Table(box=None, header_style="dim", pad_edge=False)
     table.add_column("domain", no_wrap=True, max_width=max(1, room - reasons))
@@ -100,10 +100,17 @@ def _domains(rows: list[DomainRow], width: int) -> Table:
     for row in rows:
         cells = [
             Text(str(row.open)),
-            Text(f"{row.limit:.1f}".removesuffix(".0") if row.limit < 10 else f"{row.limit:.0f}"),
+            Text(_limit(row)),
             Text(f"{row.latency * 1000:.0f} ms" if row.latency < 1 else f"{row.latency:.1f} s"),
             Text(f"{row.errors:,}", "red" if row.errors else "dim"),
         ]
         reason = Text(row.held_by, "" if row.held_by.startswith("your") else "yellow")
         table.add_row(Text(text.harmless(row.name), "cyan"), *cells[: len(figures)], reason)
     return table
+
+
+def _limit(row: DomainRow) -> str:
+    """A number of open requests; or a rate, where that allows less than one."""
+    if row.rate and min(row.limit, row.rate * row.latency) < 1:
+        return text.speed(row.rate)
+    return f"{row.limit:.1f}".removesuffix(".0") if row.limit < 10 else f"{row.limit:.0f}"

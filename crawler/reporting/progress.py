@@ -78,6 +78,7 @@ def merged(rows: Iterable[DomainRow]) -> list[DomainRow]:
         if other := by_name.get(row.name):
             sums = row.open + other.open, row.limit + other.limit
             latency, held_by = max(row.latency, other.latency), other.held_by or row.held_by
-            row = DomainRow(row.name, *sums, latency, row.errors + other.errors, held_by)
+            rate = row.rate + other.rate
+            row = DomainRow(row.name, *sums, latency, row.errors + other.errors, held_by, rate)
         by_name[row.name] = row
     return sorted(by_name.values(), key=lambda row: (-row.open, row.name))

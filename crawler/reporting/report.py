@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from crawler.frontier.site_memory import REMEMBERED, place_of
 from crawler.reporting.progress import Sample
 from crawler.settings import Settings
 from crawler.store import metadata, queries
@@ -45,6 +46,8 @@ class Report:
     outputs: list[str] = field(default_factory=list)
     # By output: items that still name a file as missing, which a retry has fetched since.
     outdated: dict[str, int] = field(default_factory=dict)
+    # By domain that an earlier job's lesson has held back: the file which keeps that.
+    remembered: dict[str, str] = field(default_factory=dict)
     timeline: list[Sample] = field(default_factory=list, repr=False)
 
     @property
@@ -71,6 +74,7 @@ def read_report(store: Store, spider: str, job: str, settings: Settings) -> Repo
         stats=counts["stat"],
         outputs=store.get(metadata.OUTPUTS),
         outdated=store.get(metadata.OUTDATED),
+        remembered={name: str(settings.root / place_of(name)) for name in counts[REMEMBERED]},
     )
     report.open, report.done, report.skipped, report.lost, report.items, _ = store.totals()
     for state in (RequestState.LOST, RequestState.SKIPPED):

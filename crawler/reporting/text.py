@@ -97,9 +97,18 @@ def summary(report: Report, again: str) -> list[tuple[str, str]]:
         example = f", such as {problem.example}" if problem.example else ""
         rows.append((problem.state.capitalize(), f"{problem.count:,} × {problem.cause}{example}"))
     rows += [("Outdated", outdated(output, n, again)) for output, n in report.outdated.items()]
+    if report.remembered:
+        rows.append(("Slowed", remembered(report.remembered)))
     if next_step := advice(report, again):
         rows.append(("Next", next_step))
     return [(label, harmless(text).replace("\n", " ")) for label, text in rows]
+
+
+def remembered(files: dict[str, str]) -> str:
+    (domain, file), others = next(iter(files.items())), len(files) - 1
+    who = f"{domain} and {counted(others, 'other domain')}" if others else domain
+    what = f"the files in {place(str(Path(file).parent))}" if others else place(file)
+    return f"{who}, by a limit that an earlier job met; to forget that, delete {what}"
 
 
 def outdated(output: str, items: int, again: str) -> str:

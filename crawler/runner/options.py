@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from crawler import usercode
+from crawler import home, usercode
 from crawler.http import urls
 from crawler.jobs import JobOptions, Jobs, secret_arguments
 from crawler.outputs import Target
@@ -54,7 +54,7 @@ class RunOptions:
     @property
     def cache_path(self) -> Path | None:
         name = f"{quote(self.name, safe='')}.sqlite"
-        return self.settings.root / ".crawler" / "cache" / name if self.cache else None
+        return self.settings.root / home.NAME / "cache" / name if self.cache else None
 
     def job_options(self, pipelines: Sequence[Any]) -> JobOptions:
         keepers = [

@@ -12,6 +12,7 @@ from crawler import usercode
 from crawler.engine.assembly import EngineOptions, assemble
 from crawler.engine.engine import GRACE, Engine
 from crawler.errors import CannotContinue, InternalError, UsageError
+from crawler.frontier.site_memory import SiteMemory
 from crawler.jobs import Job, secret_arguments
 from crawler.pipelines import Pipelines
 from crawler.pipelines.pipelines import without_flush
@@ -78,6 +79,7 @@ class Run:
             middleware=self._components.middleware,
             store_thread=self._thread,
             cache=self.options.cache_path,
+            memory=None if self.options.transport else SiteMemory(self.options.settings.root),
             transport=self.options.transport,
         )
 

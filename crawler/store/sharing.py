@@ -1,9 +1,11 @@
 """What workers settle through the store: their shares of each domain, and what they have learnt."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 
+from crawler.limits.limiter import SAME_MOMENT
 from crawler.limits.shares import Share, ShareRequest, grant
 from crawler.store.batch import WriteBatch
 from crawler.store.database import Row, is_among, pack, pack_values
@@ -71,10 +73,12 @@ def merge_shared(store: Store, token: int, batch: WriteBatch, tick: int) -> tupl
 
 
 def _merged(kind: str, ours: str, theirs: str) -> str:
-    """Keep the higher priority of work, and the later of each time and every probe page."""
+    """Keep the higher priority of work, the later of each time and lesson, and each probe page."""
     if kind == Shared.WORK:
         return max(ours, theirs, key=int)
     own, other = json.loads(ours), json.loads(theirs)
     times = (name for name, value in other.items() if isinstance(value, int | float))
+    if other.get("pushed_at", -math.inf) > own["pushed_at"] + SAME_MOMENT:
+        own["learnt"] = other["learnt"]
     own["probe_pages"] = other.get("probe_pages", {}) | own.get("probe_pages", {})
-    return json.dumps(own | {name: max(own.get(name, 0), other[name]) for name in times})
+    return json.dumps(own | {name: max(own.get(name) or 0, other[name]) for name in times})

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from crawler.errors import CannotContinue
@@ -19,6 +19,8 @@ from crawler.targets.verdict import Verdict
 
 LEASE = 20.0  # seconds of silence after which a worker is taken for dead
 LEASE_BYTES = 8_000_000  # of the requests that one commit leases, divided among their domains
+
+type Claim = dict[str, Any]
 
 
 class Worker:
@@ -81,13 +83,14 @@ class Worker:
                 statuses=statuses,
             )
 
-    def claim_login(self, stale: int) -> dict[str, Any] | None:
-        """The job's login, if it is newer than `stale` or in another's hands. None: log in."""
+    def claim(self, kind: Shared, name: str, serves: Callable[[Claim], bool]) -> Claim | None:
+        """A shared JSON object, if it `serves` or another worker is making one. None: make it."""
         with self._database.transaction():
-            login: dict[str, Any] = json.loads(self.store.shared(Shared.LOGIN) or '{"number": 0}')
-            if login["number"] > stale or login.get("by") in self.store.live_workers(self.lease):
-                return login
-            self.store.share({(Shared.LOGIN, ""): json.dumps(login | {"by": self.token})})
+            found: Claim = json.loads(self.store.shared(kind, name) or "{}")
+            others = set(self.store.live_workers(self.lease)) - {self.token}
+            if serves(found) or found.get("by") in others:
+                return found
+            self.store.share({(kind, name): json.dumps(found | {"by": self.token})})
             return None
 
     def _check_in(self, status: str | None) -> list[str]:

@@ -1,16 +1,34 @@
 """The modelled sites. `python -m tests.limits.courses [FIRST_SEED] [SEEDS]` prints the results."""
 
 import sys
+from dataclasses import replace
 
 from crawler.limits.limiter import Signal
 from tests.limits.simulation import Course, Site
 
-BY_503 = Signal.UNAVAILABLE
+BY_503 = Signal.DOUBTFUL
+
+# nginx's limit_req is a token bucket that holds one request more than its `burst`.
+_NGINX = Site(0.02, rate=10, burst=1)
+_SMALL_BURST = Site(0.02, rate=5, burst=4)
+
+# Real limiters, met with the default settings. tests/benchmarks/limiters.py has the real ones.
+REAL = {
+    "nginx 10/s, 429": Course(_NGINX, 400, 8),
+    "nginx 10/s, 503": Course(replace(_NGINX, refusal=BY_503), 400, 8),
+    "nginx 10/s, burst 20, 503": Course(replace(_NGINX, burst=21, refusal=BY_503), 400, 8),
+    "nginx 10/s, slow pages, 503": Course(replace(_NGINX, latency=0.3, refusal=BY_503), 400, 8),
+    "nginx 10/s, quick pages, 503": Course(replace(_NGINX, latency=0.002, refusal=BY_503), 400, 8),
+    "nginx 5/s, burst 3, 429": Course(_SMALL_BURST, 200, 8),
+    "nginx 5/s, burst 3, 503": Course(replace(_SMALL_BURST, refusal=BY_503), 200, 8),
+    "nginx 5/s, burst 3, delayed": Course(replace(_SMALL_BURST, delays=True), 200, 8),
+}
+PHP = Course(Site(0.2, workers=2), 200, 8)
+BANNING = Course(Site(0.02, rate=10, window=10, ban=10, refusal=BY_503), 1000, 8)
 
 # Crawls of 20 to 30 seconds, where the ramp and every pause count.
 SHORT = {
     "capped": Course(Site(0.1, cap=40), 10_000),
-    "capped, two workers": Course(Site(0.1, cap=40), 10_000, workers=2),
     "rated": Course(Site(0.05, rate=250)),
     "told": Course(Site(0.05, rate=250, retry_after=1)),
     "strained": Course(Site(0.1, capacity=200)),
@@ -60,6 +78,7 @@ LONG = {
     "50 a 1 s window by 503": Course(Site(rate=50, window=1, refusal=BY_503)),
     "cap 20 by 503, random 503s": Course(Site(cap=20, refusal=BY_503, random_503s=0.03), 10_000),
     "cap 40, 10, 40": Course(Site(cap=40), 25_000, changes=((20, {"cap": 10}), (50, {"cap": 40}))),
+    "100/s, 15, by 503": Course(Site(rate=100, refusal=BY_503), changes=((40, {"rate": 15}),)),
     "200/s, 20, 100": Course(
         Site(rate=200), 15_000, changes=((20, {"rate": 20}), (80, {"rate": 100}))
     ),
@@ -74,6 +93,11 @@ LONG = {
     "slower for everyone": Course(Site(), 15_000, 50, changes=((10, {"latency": 0.4}),)),
     "no limit, lognormal": Course(Site(0.3, pages="lognormal"), 10_000, 64),
     "no limit, 1% random 503s": Course(Site(random_503s=0.01), 10_000, 32),
+    "no limit, 3% random 503s, ceiling 8": Course(Site(random_503s=0.03), 5000, 8),
+    "no limit, 15% random 503s, ceiling 8": Course(Site(random_503s=0.15), 5000, 8),
+    "no limit, 30% random 503s, ceiling 8": Course(Site(random_503s=0.3), 5000, 8),
+    "cap 3 by 503, ceiling 8": Course(Site(cap=3, refusal=BY_503), 3000, 8),
+    "no limit, lognormal, ceiling 8": Course(Site(0.3, pages="lognormal"), 2000, 8),
     "no limit, 15% random 503s": Course(Site(random_503s=0.15), 10_000, 32),
 }
 
@@ -81,7 +105,9 @@ LONG = {
 def main(first_seed: int = 0, seeds: int = 3) -> None:
     print("| Site | Share of the bound, worst | mean | Refusals, worst | Latency, worst |")
     print("|---|---|---|---|---|")
-    for name, course in (SHORT | {"wide": WIDE} | LONG).items():
+    for name, course in (
+        REAL | {"PHP": PHP, "ban": BANNING} | SHORT | {"wide": WIDE} | LONG
+    ).items():
         results = [course.run(seed) for seed in range(first_seed, first_seed + seeds)]
         shares = [result.share for result in results]
         print(

@@ -4,6 +4,7 @@ import heapq
 import itertools
 import math
 import random
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -28,11 +29,16 @@ class Site:
     retry_after: float = 0.0  # with a window, any value stands for the time until it ends
     refusal: Signal = Signal.REFUSED
     random_503s: float = 0.0  # share of answers that are a 503 for no reason
+    delays: bool = False  # nginx without `nodelay`: a burst is queued, and served at the rate
+    workers: int = 0  # a pool of so many, as PHP has; the rest queue up
+    ban: float = 0.0  # seconds, for more than `rate` allows within the last `window`
 
     def bound(self, ceiling: int) -> float:
         """The most pages a second that any crawler could get."""
         by_ceiling = ceiling / (self.latency + 2 * self.network)
         limits = by_ceiling, self.cap / self.latency, self.rate, self.capacity
+        if self.workers:
+            limits += (self.workers / self.latency,)
         return min(limits) * (1 - self.random_503s)
 
 
@@ -52,6 +58,9 @@ class Server:
         self.window_ends = rng.random() * site.window
         self.used = 0
         self.free_at = 0.0
+        self.workers = [0.0] * site.workers  # when each is free
+        self.recent: deque[float] = deque()
+        self.bans: list[float] = []
 
     def reply(self, now: float) -> Reply:
         site = self.site
@@ -60,11 +69,13 @@ class Server:
         if len(self.busy_until) >= site.cap or not self.within_rate(now):
             wait = math.ceil(self.window_ends - now) if site.window else site.retry_after
             return Reply(site.refusal, wait=wait if site.retry_after else None)
-        turn = max(now, self.free_at)
-        self.free_at = turn + 1 / site.capacity
+        turn = max(now, self.free_at, *self.workers[:1])
+        self.free_at = turn + 1 / (site.rate if site.delays else site.capacity)
         seconds = turn - now + self.work()
+        if self.workers:
+            heapq.heapreplace(self.workers, now + seconds)
         heapq.heappush(self.busy_until, now + seconds)
-        reply = Reply(Signal.UNAVAILABLE if self.rng.random() < site.random_503s else Signal.OK)
+        reply = Reply(Signal.DOUBTFUL if self.rng.random() < site.random_503s else Signal.OK)
         reply.seconds = seconds
         if site.announces:
             reply.quota = Quota(
@@ -76,6 +87,8 @@ class Server:
         site = self.site
         if site.rate == math.inf:
             return True
+        if site.ban:
+            return not self.is_banned(now)
         if site.window:
             while now >= self.window_ends:
                 self.window_ends, self.used = self.window_ends + site.window, 0
@@ -87,6 +100,18 @@ class Server:
             return False
         self.tokens -= 1
         return True
+
+    def is_banned(self, now: float) -> bool:
+        site = self.site
+        if self.bans and now < self.bans[-1] + site.ban:
+            return True
+        self.recent.append(now)
+        while self.recent[0] < now - site.window:
+            self.recent.popleft()
+        if len(self.recent) > site.rate * site.window:
+            self.bans.append(now)
+            self.recent.clear()
+        return False
 
     def work(self) -> float:
         if self.site.pages == "uneven":
@@ -123,7 +148,6 @@ class Course:
     site: Site
     pages: int = 6000
     ceiling: int = 500
-    workers: int = 1
     # From this many seconds on, these fields of the site have these values.
     changes: tuple[tuple[float, dict[str, float]], ...] = ()
 
@@ -135,15 +159,13 @@ class Crawl:
     def __init__(self, course: Course, seed: int) -> None:
         self.course, self.rng = course, random.Random(seed)
         self.server = Server(course.site, self.rng)
-        self.limiters = [Limiter(course.ceiling // course.workers) for _ in range(course.workers)]
-        self.timers = dict.fromkeys(self.limiters, math.inf)
+        self.limiter, self.timer = Limiter(course.ceiling), math.inf
         self.events: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
         self.order = itertools.count()
         self.now, self.queued, self.result = 0.0, course.pages, Result()
 
     def run(self) -> Result:
-        for limiter in self.limiters:
-            self.at(START_UP + self.rng.random() * 0.01, self.send, limiter)
+        self.at(START_UP + self.rng.random() * 0.01, self.send)
         for moment, fields in self.course.changes:
             self.at(moment, self.change, fields)
         while self.result.pages < self.course.pages:
@@ -163,31 +185,36 @@ class Crawl:
         result.possible += (self.now - result.seconds) * site.bound(self.course.ceiling)
         result.seconds, self.server.site = self.now, replace(site, **fields)
 
-    def send(self, limiter: Limiter) -> None:
+    def send(self) -> None:
+        limiter = self.limiter
         while self.queued and (ready := limiter.ready_at()) <= self.now:
             self.queued -= 1
             limiter.start(self.now)
-            self.at(self.now + self.travel(), self.arrive, limiter, self.now)
+            self.at(self.now + self.travel(), self.arrive, self.now)
         if self.queued and ready < math.inf:
             tick = (math.floor(ready / TIMER_GRAIN) + 1) * TIMER_GRAIN
-            if not self.now < self.timers[limiter] <= tick + TIMER_GRAIN:
-                self.timers[limiter] = tick + self.rng.random() * TIMER_GRAIN / 2
-                self.at(self.timers[limiter], self.send, limiter)
+            if not self.now < self.timer <= tick + TIMER_GRAIN:
+                self.timer = tick + self.rng.random() * TIMER_GRAIN / 2
+                self.at(self.timer, self.send)
 
-    def arrive(self, limiter: Limiter, sent: float) -> None:
+    def arrive(self, sent: float) -> None:
         reply = self.server.reply(self.now)
-        self.at(self.now + reply.seconds + self.travel(), self.receive, limiter, sent, reply)
+        self.at(self.now + reply.seconds + self.travel(), self.receive, sent, reply)
 
-    def receive(self, limiter: Limiter, sent: float, reply: Reply) -> None:
+    def receive(self, sent: float, reply: Reply) -> None:
+        limiter = self.limiter
         limiter.finish(self.now, sent, reply.signal, wait=reply.wait, lag=TIMER_GRAIN)
         if reply.quota:
             limiter.quota(self.now, reply.quota)
         if reply.signal is Signal.OK:
+            limiter.answered(sent)
             self.result.pages += 1
             self.result.waited += reply.seconds
             self.result.trace.append((self.now, limiter.limit))
         else:
+            if not reply.wait:
+                limiter.shut_out(self.now, sent)
             self.queued += 1
             if not reply.seconds:
                 self.result.refusals.append(self.now)
-        self.send(limiter)
+        self.send()

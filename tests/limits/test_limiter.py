@@ -34,7 +34,7 @@ def one_by_one(limiter, signals, now=0.0, latency=0.01):
 def after_crawling(name):
     crawl = Crawl(SHORT[name], seed=0)
     crawl.run()
-    return crawl.limiters[0], crawl.now
+    return crawl.limiter, crawl.now
 
 
 def test_a_small_ceiling_is_used_from_the_start():
@@ -164,15 +164,15 @@ def test_a_captcha_counts_as_a_refusal_and_not_as_a_page():
 
 def test_stray_503s_are_no_refusals():
     limiter = Limiter(8)
-    one_by_one(limiter, ([Signal.OK] * 9 + [Signal.UNAVAILABLE]) * 50)
+    one_by_one(limiter, ([Signal.OK] * 9 + [Signal.DOUBTFUL]) * 50)
     assert (limiter.refusing, limiter.limit) == (False, 8)
 
 
 def test_503s_that_slowing_down_does_not_cure_stop_counting():
     limiter = Limiter(8)
-    times = one_by_one(limiter, [Signal.OK] * 5 + [Signal.UNAVAILABLE] * 12)
+    times = one_by_one(limiter, [Signal.OK] * 5 + [Signal.DOUBTFUL] * 12)
     assert (limiter.refusing, limiter.limit) == (True, 4)
-    times = one_by_one(limiter, [Signal.UNAVAILABLE] * 100, times[-1] + 0.01)
+    times = one_by_one(limiter, [Signal.DOUBTFUL] * 100, times[-1] + 0.01)
     assert (limiter.refusing, limiter.limit) == (False, 8)
     assert times[-1] < 12
 

@@ -68,7 +68,7 @@ def serving(port, *command):
 def nginx(root, directives="", certificate=None, top=""):
     """Gives the site's URL. With a `certificate`, a PEM file with its key, it speaks HTTP/2 too.
 
-    `top` has the directives that go outside the server's block. The others may name the port as {port}.
+    `top` has the directives outside the server's block. Those inside may use {port}.
     """
     port, ssl = free_port(), "ssl http2" if certificate else ""
     if certificate:

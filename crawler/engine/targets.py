@@ -34,6 +34,7 @@ _DUPLICATE = "redirected to a page that another request has"
 class _Signs(NamedTuple):
     gate: Gate | None
     says_not_found: bool
+    is_notice: bool
     fingerprint: str
 
 
@@ -61,6 +62,9 @@ class TargetCheck:
         is_way_in = await self._is_way_in(entry)
         if signs.gate and (self._logs_in or not is_way_in):
             raise self._gated(attempt, signs.gate)
+        if is_way_in and signs.is_notice and entry.temporary_from and not entry.restarts:
+            entry.restart()  # it may be a rate limit's answer to the page just after robots.txt
+            raise Reschedule(backoff(2))
         if is_way_in:
             await self._is_duplicate(attempt)  # it gets its page in any case, but claims it too
         elif attempt.request.save_to:
@@ -219,7 +223,10 @@ def _without_query(url: str) -> str:
 def _sign_reader(entry: QueueEntry) -> Callable[[Response], _Signs]:
     named = addresses.named_gate(entry.url, entry.history)
     return lambda page: _Signs(
-        content.shown_gate(page, named), content.says_not_found(page), content.fingerprint(page)
+        content.shown_gate(page, named),
+        content.says_not_found(page),
+        content.is_notice(page),
+        content.fingerprint(page),
     )
 
 

@@ -90,7 +90,7 @@ def _counts(progress: Progress, width: int) -> Text:
 def _domains(rows: list[DomainRow], width: int) -> Table:
     """A narrow terminal goes without latency and errors."""
     figures = ["open", "limit", "latency", "errors"] if width >= _ROOMY else ["open", "limit"]
-    room = width - sum(len(name) + 2 for name in figures) - 3
+    room = width - sum(len(name) + 2 for name in figures) - 2
     reasons = min(max(len("held back by"), *(len(row.held_by) for row in rows)), room * 2 // 3)
     table = Table(box=None, header_style="dim", pad_edge=False)
     table.add_column("domain", no_wrap=True, max_width=max(1, room - reasons))

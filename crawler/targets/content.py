@@ -36,6 +36,9 @@ _GATE_WORDS = re.compile(
     r"|access denied|just a moment)|登录|登入|ログイン|로그인",
     re.I,
 )
+_WAIT_WORDS = re.compile(
+    r"too.?(many|fast|quickly)|rate.?limit|slow.?down|throttl|\bbusy\b|\bwait|try again", re.I
+)
 _TITLE_PARTS = re.compile(r"\s[-–—]\s|[|·•»]|::")
 _NOT_FOUND = re.compile(
     r"^((oops|sorry|error|http|404)\W*)*(not found|404)(\W+(error|404))*\W*$"
@@ -76,6 +79,18 @@ def shown_gate(response: Response, named: Gate | None) -> Gate | None:
         return (shown or named) if content.length <= _BRIEF else None
     is_bare = content.length <= _BARE and (is_titled or not content.is_beside)
     return (shown or named) if is_bare else None
+
+
+def is_notice(response: Response) -> bool:
+    """Whether the page may only ask us to wait: it says so briefly, or is a sentence and no more."""
+    if not response.is_html:
+        return len(response.body) <= _BARE
+    tree = response.document.tree
+    length = _main_content(tree, None).length
+    text = f"{_title(tree)} {visible_text(tree.body) if tree.body else ''}"
+    if length <= _BARE and len(text.split()) > 1 and not tree.css_first("a[href], form, script"):
+        return True
+    return length <= _BRIEF and bool(_WAIT_WORDS.search(f"{response.url} {text}"))
 
 
 def says_not_found(response: Response) -> bool:

@@ -347,7 +347,7 @@ def test_held_items_stay_held_across_a_kill(serve, project):
     site = serve({"/": index(3), "/x": WAIT, "/p/1": late, "/p/2": late} | once_to("/x", 0))
     project.spider(site.url, body=SHOP)
     process = project.start_crawl()
-    until(lambda: site.visits("/x"))
+    until(lambda: site.visits("/x") and site.visits("/p/1") and site.visits("/p/2"))
     with closing(sqlite3.connect(next(project.root.rglob("job.sqlite")))) as job, job:
         until(lambda: job.execute("SELECT 1 FROM holds").fetchall())
         process.kill()

@@ -127,7 +127,7 @@ def test_waiting_retries_cannot_fill_the_memory(
 
 @pytest.mark.parametrize(("domains", "wanted"), [(1, 38), (4, 8), (100, None)])
 def test_domains_with_large_requests_divide_the_memory(scheduler_with, domains, wanted):
-    scheduler = scheduler_with()
+    scheduler = scheduler_with(adaptive=False)
     for number in range(domains):
         entry = QueueEntry(f"http://site{number}.test/", "x" * 200_000)
         scheduler.add(entry, 0)

@@ -24,7 +24,15 @@ REAL = {
     "nginx 5/s, burst 3, delayed": Course(replace(_SMALL_BURST, delays=True), 200, 8),
 }
 PHP = Course(Site(0.2, workers=2), 200, 8)
-BANNING = Course(Site(0.02, rate=10, window=10, ban=10, refusal=BY_503), 1000, 8)
+
+# Sites that shut the crawl out for seconds on end. It comes back at half the rate or less.
+BANNING = {
+    "a ban of 10 s after 100 in 10 s": Course(Site(0.02, rate=10, window=10, ban=10), 10_000, 8),
+    "a ban of 5 min after 300 in 1 min": Course(Site(rate=5, window=60, ban=300), 5000, 8),
+    "500 a 10 s window": Course(Site(rate=50, window=10), 10_000),
+    "60 a minute": Course(Site(rate=1, window=60), 3000),
+}
+VERY_FLAKY = Course(Site(random_503s=0.3), 5000, 8)
 
 # Crawls of 20 to 30 seconds, where the ramp and every pause count.
 SHORT = {
@@ -66,15 +74,13 @@ LONG = {
     "5 a 1 s window": Course(Site(rate=5, window=1), 3000),
     "1000 a 1 s window": Course(Site(0.05, rate=1000, window=1), 20_000),
     "100 a 1 s window, Retry-After": Course(Site(rate=100, window=1, retry_after=1), 15_000),
-    "500 a 10 s window": Course(Site(rate=50, window=10), 10_000),
     "500 a 10 s window, Retry-After": Course(Site(rate=50, window=10, retry_after=1), 10_000),
-    "60 a minute": Course(Site(rate=1, window=60), 3000),
     "60 a minute, Retry-After": Course(Site(rate=1, window=60, retry_after=1), 3000),
     "100 a 10 s window, announced": Course(Site(rate=10, window=10, announces=True), 3000),
     "50 a 1 s window, announced": Course(Site(rate=50, window=1, announces=True), 3000),
     "cap 20 by 503": Course(Site(cap=20, refusal=BY_503)),
     "100/s by 503": Course(Site(rate=100, refusal=BY_503)),
-    "3/s by 503": Course(Site(rate=3, burst=3, refusal=BY_503), 3000),
+    "3/s by 503": Course(Site(rate=3, burst=3, refusal=BY_503), 3000, 8),
     "50 a 1 s window by 503": Course(Site(rate=50, window=1, refusal=BY_503)),
     "cap 20 by 503, random 503s": Course(Site(cap=20, refusal=BY_503, random_503s=0.03), 10_000),
     "cap 40, 10, 40": Course(Site(cap=40), 25_000, changes=((20, {"cap": 10}), (50, {"cap": 40}))),
@@ -95,7 +101,6 @@ LONG = {
     "no limit, 1% random 503s": Course(Site(random_503s=0.01), 10_000, 32),
     "no limit, 3% random 503s, ceiling 8": Course(Site(random_503s=0.03), 5000, 8),
     "no limit, 15% random 503s, ceiling 8": Course(Site(random_503s=0.15), 5000, 8),
-    "no limit, 30% random 503s, ceiling 8": Course(Site(random_503s=0.3), 5000, 8),
     "cap 3 by 503, ceiling 8": Course(Site(cap=3, refusal=BY_503), 3000, 8),
     "no limit, lognormal, ceiling 8": Course(Site(0.3, pages="lognormal"), 2000, 8),
     "no limit, 15% random 503s": Course(Site(random_503s=0.15), 10_000, 32),
@@ -105,9 +110,7 @@ LONG = {
 def main(first_seed: int = 0, seeds: int = 3) -> None:
     print("| Site | Share of the bound, worst | mean | Refusals, worst | Latency, worst |")
     print("|---|---|---|---|---|")
-    for name, course in (
-        REAL | {"PHP": PHP, "ban": BANNING} | SHORT | {"wide": WIDE} | LONG
-    ).items():
+    for name, course in (REAL | {"PHP": PHP} | BANNING | SHORT | {"wide": WIDE} | LONG).items():
         results = [course.run(seed) for seed in range(first_seed, first_seed + seeds)]
         shares = [result.share for result in results]
         print(

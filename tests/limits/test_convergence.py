@@ -6,7 +6,8 @@ from collections import deque
 import pytest
 
 from crawler.limits.limiter import Limiter, Signal
-from tests.limits.courses import LONG, SHORT, WIDE
+from tests.limits.courses import BANNING, LONG, PHP, REAL, SHORT, VERY_FLAKY, WIDE
+from tests.limits.simulation import Crawl
 
 LEAST_SHARE = {"rated": 0.9, "strained": 0.9, "told": 0.8}
 
@@ -26,6 +27,45 @@ def test_a_long_crawl_settles_on_the_limit(name, seed):
     result = LONG[name].run(seed)
     assert result.share > 0.8
     assert result.refused < 0.05
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("name", REAL)
+def test_nginx_is_met_with_few_refusals(name, seed):
+    result = REAL[name].run(seed)
+    assert result.share > 0.85 and result.refused < 0.07
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_small_site_is_not_made_slow(seed):
+    result = PHP.run(seed)
+    assert result.share > 0.8
+    assert max(limit for _, limit in result.trace[100:]) <= 3
+
+
+@pytest.mark.parametrize("name", [name for name in BANNING if "ban" in name])
+def test_a_ban_comes_once_and_not_in_the_next_job(name):
+    first, second = Crawl(BANNING[name], 1), Crawl(BANNING[name], 2)
+    first.run()
+    second.limiter.restore(first.limiter.learnt(), below=True)
+    second.run()
+    assert (len(first.server.bans), second.server.bans) == (1, [])
+    assert second.limiter.held_by(second.now) == "an earlier ban"
+    assert second.limiter.rate > first.limiter.rate
+
+
+@pytest.mark.parametrize("name", ["nginx 10/s, 429", "nginx 10/s, 503"])
+def test_the_next_job_starts_just_under_the_limit(name):
+    first, second = Crawl(REAL[name], 1), Crawl(REAL[name], 2)
+    first.run()
+    second.limiter.restore(first.limiter.learnt(), below=True)
+    result = second.run()
+    assert result.share > 0.85 and len(result.refusals) <= 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_failures_that_slowing_down_does_not_cure_do_not_stall_the_crawl(seed):
+    assert VERY_FLAKY.run(seed).share > 0.1
 
 
 def test_the_ramp_costs_a_wide_crawl_little():

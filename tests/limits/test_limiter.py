@@ -37,13 +37,34 @@ def after_crawling(name):
     return crawl.limiter, crawl.now
 
 
-def test_a_small_ceiling_is_used_from_the_start():
-    limiter = Limiter(4)
-    assert fill(limiter, 0) == 4
-    for _ in range(4):
-        limiter.finish(0.05, 0, Signal.OK)
-    assert fill(limiter, 0.05) == 4
-    assert limiter.held_by(0.05) == "your limit"
+def hasty(ceiling):
+    """A limiter that starts at once with this many, as a worker's does under a raised budget."""
+    limiter = Limiter(500)
+    limiter.ceiling = ceiling
+    return limiter
+
+
+def test_the_default_ceiling_is_reached_gently():
+    limiter, now, at_once = Limiter(8), 0.0, []
+    while now < 2:
+        at_once.append(fill(limiter, now) and limiter.open)
+        for _ in range(limiter.open if len(at_once) % 20 == 0 else 0):
+            limiter.finish(now, now - 0.095, Signal.OK)
+        now += 0.005
+    peaks = [max(at_once[start : start + 20]) for start in range(0, 400, 20)]
+    assert peaks[:5] == [1] * 5 and peaks[-1] == 8
+    assert limiter.held_by(now) != "the site's latency" and not limiter.learnt()
+
+
+def test_a_page_that_hangs_does_not_hold_up_a_gentle_start():
+    limiter = Limiter(8)
+    assert [fill(limiter, now / 4) for now in range(6)] == [1, 0, 1, 0, 1, 0]
+
+
+def test_a_start_that_another_run_has_made_is_not_made_again():
+    limiter = Limiter(8)
+    limiter.skip_start(0.1)
+    assert fill(limiter, 0) == 2
 
 
 def test_a_large_ceiling_is_ramped_up_to():
@@ -77,7 +98,7 @@ def test_without_adapting_only_the_ceiling_and_retry_after_hold():
 
 
 def test_the_ceiling_may_change_at_any_time():
-    limiter = Limiter(2)
+    limiter = hasty(2)
     fill(limiter, 0)
     limiter.ceiling = 0
     limiter.finish(0.1, 0, Signal.OK)
@@ -127,7 +148,7 @@ def test_giving_time_back_never_crowds_a_later_start():
 
 
 def test_refusals_of_requests_sent_together_cut_once():
-    limiter = Limiter(8)
+    limiter = hasty(8)
     fill(limiter, 0)
     limiter.finish(0.1, 0, Signal.OK)
     for _ in range(7):
@@ -142,7 +163,7 @@ def test_a_lone_refusal_does_not_stall_a_small_crawl(pages_before):
 
 
 def test_refusals_in_a_row_mean_longer_waits_up_to_a_minute():
-    limiter = Limiter(8)
+    limiter = hasty(8)
     times = one_by_one(limiter, [Signal.OK] + [Signal.REFUSED] * 20)
     waits = [round(later - earlier, 1) for earlier, later in pairwise(times)]
     assert waits == sorted(waits)
@@ -153,7 +174,7 @@ def test_refusals_in_a_row_mean_longer_waits_up_to_a_minute():
 
 
 def test_a_captcha_counts_as_a_refusal_and_not_as_a_page():
-    limiter, now = Limiter(8), 0.0
+    limiter, now = hasty(8), 0.0
     for _ in range(10):
         (sent,) = one_by_one(limiter, [Signal.OK], now)
         now = sent + 0.02
@@ -169,7 +190,7 @@ def test_stray_503s_are_no_refusals():
 
 
 def test_503s_that_slowing_down_does_not_cure_stop_counting():
-    limiter = Limiter(8)
+    limiter = hasty(8)
     times = one_by_one(limiter, [Signal.OK] * 5 + [Signal.DOUBTFUL] * 12)
     assert (limiter.refusing, limiter.limit) == (True, 4)
     times = one_by_one(limiter, [Signal.DOUBTFUL] * 100, times[-1] + 0.01)
@@ -178,7 +199,7 @@ def test_503s_that_slowing_down_does_not_cure_stop_counting():
 
 
 def test_a_quota_counts_open_requests_and_pauses_at_its_end():
-    limiter = Limiter(8)
+    limiter = hasty(8)
     limiter.start(0)
     limiter.quota(1, Quota(remaining=50, reset=10))
     limiter.quota(1, Quota(remaining=3, reset=10))
@@ -198,7 +219,7 @@ def test_a_pause_is_never_shortened():
 
 
 def test_halving_lasts():
-    limiter = Limiter(8)
+    limiter = hasty(8)
     times = one_by_one(limiter, [Signal.OK] * 10)
     limiter.halve()
     assert limiter.limit == 4

@@ -167,12 +167,15 @@ def test_workers_that_set_one_cookie_agree_on_the_later_value(one, two):
 
 
 def test_one_worker_logs_in_and_another_takes_over_if_it_dies(one, two):
-    assert one.claim_login(0) is None
-    assert two.claim_login(0)["by"] == one.token
+    def claim(worker):
+        return worker.claim("login", "", lambda login: "number" in login)
+
+    assert claim(one) is None
+    assert claim(two)["by"] == one.token
     fall_silent(one)
-    assert two.claim_login(0) is None
+    assert claim(two) is None
     tell(two, shared={("login", ""): '{"number": 1}'})
-    assert one.claim_login(0) == {"number": 1}
+    assert claim(one) == {"number": 1}
     two.leave()
     assert two.store.shared("login", "") is None
 

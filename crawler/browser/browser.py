@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import logging
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 import httpx
 from playwright import async_api as playwright
@@ -19,6 +21,8 @@ from crawler.http.request import Render
 from crawler.http.response import Response
 from crawler.middleware import Fetch
 from crawler.settings import Settings
+
+logger = logging.getLogger("crawler")
 
 MOST_PAGES = 4
 _USES = 50  # of one page; Playwright's memory grows until it is closed
@@ -131,15 +135,30 @@ class Browser:
                 given = self._settings.browser
                 path = next(filter(None, map(shutil.which, [given] if given else _NAMES)), given)
                 try:
-                    self._browser = await self._driver.chromium.launch(
-                        executable_path=path, args=_NO_NETWORK, handle_sigint=False
-                    )
+                    self._browser = await _launch(self._driver, path)
                 except playwright.Error as error:
                     raise CannotContinue(
                         "Cannot start Chromium. Install it, or give its path as the setting "
                         f"`browser`. {error.message.splitlines()[0]}"
                     ) from None
             return self._browser
+
+
+async def _launch(driver: playwright.Playwright, path: str | None) -> playwright.Browser:
+    """Start Chromium in its sandbox, unless it cannot have one: as root, or in some containers."""
+    launch = partial(
+        driver.chromium.launch,
+        executable_path=path,
+        args=_NO_NETWORK,
+        handle_sigint=False,
+        handle_sighup=False,
+    )
+    try:
+        return await launch(chromium_sandbox=True)
+    except playwright.Error:
+        browser = await launch(chromium_sandbox=False)
+    logger.info("Chromium cannot have its sandbox here, and runs without.")
+    return browser
 
 
 async def _call(hook: Hook, page: playwright.Page) -> None:

@@ -11,6 +11,7 @@ from playwright import async_api as playwright
 
 from crawler import outcomes
 from crawler.browser.cookies import SharedCookies
+from crawler.browser.hops import Hops
 from crawler.errors import Failure, HttpError, Retry
 from crawler.frontier import Attempt, purposes
 from crawler.http import urls
@@ -60,7 +61,9 @@ class Traffic:
     assets: AssetCache
     _tasks: set[asyncio.Task[object]] = field(default_factory=set)
     _count: int = 0
-    _fetched: Response | None = None  # the response to the page's next navigation
+    _hops: Hops = field(default_factory=Hops)
+    # The response to each frame's next navigation, where that has come already.
+    _fetched: dict[playwright.Frame | None, Response] = field(default_factory=dict)
     _missing: Failure | None = None
 
     @contextlib.asynccontextmanager
@@ -69,13 +72,14 @@ class Traffic:
         context = self.page.context
         await context.clear_cookies()
         await self.cookies.give(self.document.url)
-        self._fetched = self.document
+        self._fetched[self.page.main_frame] = self.document
         await context.route("**/*", self._answer)
         try:
             async with asyncio.timeout(None) as deadline:
                 clock = asyncio.create_task(self._count_down(seconds, deadline))
                 try:
-                    yield
+                    async with self._hops.intercepted(self.page):
+                        yield
                 finally:
                     clock.cancel()
             await self.cookies.take()
@@ -110,8 +114,7 @@ class Traffic:
         kind = asked.resource_type
         unwanted = kind in _USELESS or (kind in _MEDIA and not self.how.media)
         with contextlib.suppress(playwright.Error):  # the page may have moved on
-            if self._fetched and self._is_navigation(asked):
-                document, self._fetched = self._fetched, None
+            if document := self._fetched.pop(_navigating(asked), None):
                 await _fulfil(route, document)
             elif (
                 unwanted
@@ -130,7 +133,7 @@ class Traffic:
         asked, page = route.request, self.attempt.request
         key = asked.url, page.session
         if asked.resource_type in _STATIC and key in self.assets:
-            await _fulfil(route, self.assets[key])
+            await self._pass_on(route, self.assets[key])
             return
         own = site_of(urls.host(asked.url)) == site_of(urls.host(self.document.url))
         await self.cookies.take()
@@ -139,11 +142,18 @@ class Traffic:
             await self.cookies.give(response.url)
         if asked.resource_type in _STATIC and outcomes.of_response(response) is outcomes.SUCCESS:
             self.assets.keep(key, response)
-        if response.history and self._is_navigation(asked):
+        await self._pass_on(route, response)
+
+    async def _pass_on(self, route: playwright.Route, response: Response) -> None:
+        asked = route.request
+        has_moved = response.url.partition("#")[0] != asked.url
+        if has_moved and (frame := _navigating(asked)):
             # Playwright does not intercept a redirect's next hop, so a script makes the move.
-            self._fetched, target = response, json.dumps(response.url)
+            self._fetched[frame], target = response, json.dumps(response.url)
             script = f"<script>location.replace({target})</script>"
             await route.fulfill(content_type="text/html", body=script)
+        elif has_moved and self._hops.can_follow(asked):
+            await self._hops.redirect(route, response, _headers_for_browser(response))
         elif _would_leak(asked, response):
             await route.abort()
         else:
@@ -168,16 +178,22 @@ class Traffic:
         except Failure as failure:
             is_status = isinstance(failure, HttpError)
             broken = outcomes.of_error(failure).retried if is_status else failure.is_loss
-            if broken and own and (asked.resource_type in _VITAL or self._is_navigation(asked)):
+            if (
+                broken
+                and own
+                and (asked.resource_type in _VITAL or _navigating(asked) == self.page.main_frame)
+            ):
                 self._missing = failure
             if isinstance(failure, HttpError):
                 return failure.response
             raise
 
-    def _is_navigation(self, asked: playwright.Request) -> bool:
-        with contextlib.suppress(playwright.Error):  # a pop-up's first request has no frame
-            return asked.is_navigation_request() and asked.frame == self.page.main_frame
-        return False
+
+def _navigating(asked: playwright.Request) -> playwright.Frame | None:
+    """The frame that a request loads a document into, if it does."""
+    with contextlib.suppress(playwright.Error):  # a pop-up's first request has no frame
+        return asked.frame if asked.is_navigation_request() else None
+    return None
 
 
 def _would_leak(asked: playwright.Request, response: Response) -> bool:
@@ -195,7 +211,12 @@ def _would_leak(asked: playwright.Request, response: Response) -> bool:
 
 
 async def _fulfil(route: playwright.Route, response: Response) -> None:
+    headers = _headers_for_browser(response)
+    await route.fulfill(status=response.status, headers=headers, body=response.body)
+
+
+def _headers_for_browser(response: Response) -> dict[str, str]:
     headers = {name: value for name, value in response.headers.items() if name not in _DEALT_WITH}
     # Left without this header, Playwright would open every other origin's responses to the page.
     headers.setdefault("access-control-allow-origin", urls.origin(response.url))
-    await route.fulfill(status=response.status, headers=headers, body=response.body)
+    return headers

@@ -2,6 +2,8 @@ import contextlib
 import os
 import signal
 
+import pytest
+
 from crawler import Render, Request, Spider
 from tests.browser.pages import RENDER, scripted
 from tests.conftest import Follower
@@ -111,3 +113,19 @@ def test_a_script_that_moves_to_a_login_page_has_met_a_gate(serve, crawl):
     pages = {"/a": [scripted("location.replace('/x')"), "<p>a"], "/b": "<p>b"}
     site = serve(pages | {"/x": "<p>gate</p><input type=password>"})
     assert crawl(site / "a", site / "b", domains=RENDER).values() == ["a", "b"]
+
+
+@pytest.mark.parametrize("has_sandbox", [True, False])
+def test_chromium_keeps_its_sandbox_where_it_can_start_with_one(serve, crawl, project, has_sandbox):
+    wrapper = project.write(
+        "chromium",
+        f"""\
+        #!/bin/sh
+        case "$*" in *--no-sandbox*) echo without >>tries;; *) echo with >>tries
+            {"" if has_sandbox else "exit 1"};; esac
+        exec chromium --no-sandbox "$@"
+        """,
+    )
+    wrapper.chmod(0o700)
+    assert crawl(serve({"/": "<p>ok"}).url, render=True, browser=str(wrapper)).values() == ["ok"]
+    assert (project.root / "tries").read_text().split() == ["with", "without"][: 2 - has_sandbox]

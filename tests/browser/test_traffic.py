@@ -50,6 +50,31 @@ def test_a_page_that_moves_on_has_the_url_where_it_lands(serve, crawl):
     assert site.paths == ["/", "/new/", "/new/api", "/old"]
 
 
+def test_a_redirected_script_or_frame_sees_its_final_url(serve, crawl):
+    def script(code):
+        return reply(code, content_type="text/javascript", access_control_allow_origin="*")
+
+    cdn = serve(
+        {"/v2/app.js": script("import './part.js'"), "/v2/part.js": script("window.part = 'a'")}
+    )
+    code = """
+        await new Promise(done => onload = done);
+        while (!frames[0].text) await new Promise(done => setTimeout(done, 20));
+        show(part + frames[0].text)
+    """
+    page = scripted(code, '<script type=module src="/app.js"></script><iframe src="/old"></iframe>')
+    site = serve(
+        {
+            "/app.js": moved(cdn / "v2/app.js"),
+            "/old": moved("/new/"),
+            "/new/": scripted("window.text = await get('api')"),
+            "/new/api": "b",
+            ...: page,
+        }
+    )
+    assert crawl(spider=waiting_for_text(site / 1, site / 2)).values() == ["ab", "ab"]
+
+
 def test_a_page_reaches_no_private_address_and_reads_no_other_origin(serve, crawl):
     private, named = serve({...: "secret"}, host="127.0.0.2"), serve({...: "secret"})
     code = f"""

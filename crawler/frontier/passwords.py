@@ -5,16 +5,17 @@ else runs start() again. Other workers can do only the first, so any other passw
 the store to them, and is deleted when the last of them leaves.
 """
 
-import base64
 from collections.abc import Iterable
-from urllib.parse import unquote, unquote_to_bytes
+from urllib.parse import unquote
 
 import can_ada
 
 from crawler.http import urls
+from crawler.http.headers import basic_login
 from crawler.http.request import Request
 from crawler.spiders.base import Spider
 from crawler.store.batch import CommitResult, WriteBatch
+from crawler.store.keys import LONGEST_KEY, digest
 from crawler.store.shared_state import Shared
 
 UNKNOWN = ""
@@ -40,8 +41,7 @@ class StartPasswords:
         """
         if "@" not in request.url or not (url := can_ada.parse(request.url)).has_credentials():
             return request
-        login = unquote_to_bytes(f"{url.username}:{url.password}")
-        header, session = f"Basic {base64.b64encode(login).decode()}", request.session
+        header, session = basic_login(url.username, url.password).decode(), request.session
         known = self.headers.get(_place(request.url, session), UNKNOWN)
         while known not in (UNKNOWN, header):
             session = f"{session or 'as'} {unquote(url.username) if url.password else 'token'}"
@@ -79,4 +79,6 @@ class StartPasswords:
 
 
 def _place(url: str, session: str | None) -> str:
-    return f"{urls.origin(url)} {session or ''}"
+    """The name that a password is stored under, which a database must be able to index."""
+    place = f"{urls.origin(url)} {session or ''}"
+    return place if len(place) <= LONGEST_KEY and place.isprintable() else digest(place)

@@ -1,8 +1,10 @@
 """Reads `httpx.Headers` as bytes, and converts them to and from JSON."""
 
+import base64
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from urllib.parse import unquote_to_bytes
 
 import httpx
 
@@ -20,6 +22,33 @@ def by_lower_name(lines: RawHeaders) -> dict[bytes, bytes]:
     for name, value in lines:
         several[name.lower()].append(value)
     return {name: b", ".join(values) for name, values in several.items()}
+
+
+def as_browsers_heed(lines: Iterable[bytes]) -> list[bytes]:
+    """A response's header lines, without those that browsers pass over.
+
+    Those are lines without a proper name, a length beside chunks, and a length that is said again.
+    Lengths that differ become one that no parser takes.
+    """
+    fields: list[list[bytes]] = []
+    for line in lines:
+        if line.startswith((b" ", b"\t")) and fields:
+            fields[-1][1] += b" " + line.strip()
+        else:
+            name, colon, value = line.partition(b":")
+            fields.append([name.rstrip() if colon else b"", value.strip()])
+    named = [(name, value) for name, value in fields if TOKEN.fullmatch(name.decode("latin-1"))]
+    kept = [b"%b: %b" % pair for pair in named if pair[0].lower() != b"content-length"]
+    joined = by_lower_name(named)
+    if b"content-length" in joined and b"transfer-encoding" not in joined:
+        lengths = {each.strip() for each in joined[b"content-length"].split(b",")}
+        kept.append(b"Content-Length: " + b", ".join(lengths))
+    return kept
+
+
+def basic_login(user: str | None, password: str | None) -> bytes:
+    """The Authorization value for a login as it stands in a URL."""
+    return b"Basic " + base64.b64encode(unquote_to_bytes(f"{user or ''}:{password or ''}"))
 
 
 def values(headers: httpx.Headers, lower_name: bytes) -> list[bytes]:

@@ -1,7 +1,8 @@
 """The little that differs between databases."""
 
+import contextlib
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from itertools import accumulate
 from typing import Any, Protocol
@@ -50,9 +51,22 @@ def how_many_fit(sizes: Iterable[int], most: int) -> int:
     return max(1, bisect_right(list(accumulate(sizes)), most))
 
 
-def pack(rows: Iterable[Sequence[Any]]) -> str:
+def pack(rows: Collection[Sequence[Any]]) -> str:
     """The parameter for `Database.unpack`."""
-    return orjson.dumps(rows, default=tuple).decode()
+    with contextlib.suppress(orjson.JSONEncodeError):  # half a surrogate pair
+        if b"\\u0000" not in (packed := orjson.dumps(rows, default=tuple)):
+            return packed.decode()
+    return orjson.dumps([list(map(storable, row)) for row in rows]).decode()
+
+
+def storable(value: Any) -> Any:
+    """The value, with NUL and half a surrogate pair in a text escaped as JSON would.
+
+    No database takes those as they are.
+    """
+    if not isinstance(value, str) or (value.isascii() and "\0" not in value):
+        return value
+    return value.replace("\0", "\\u0000").encode(errors="backslashreplace").decode()
 
 
 def is_among(database: Database, column: str, kind: str = "BIGINT") -> str:

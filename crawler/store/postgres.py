@@ -15,10 +15,11 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from crawler.errors import CannotContinue, UsageError
-from crawler.store.database import LeaseLost, Row
+from crawler.store.database import LeaseLost, Row, storable
 
 logger = logging.getLogger("crawler")
 
+OLDEST = 12  # which has plan_cache_mode and vacuum_truncate
 PATIENCE = 120.0  # seconds to wait for a database that has gone away
 STALL = 5.0  # seconds for which a worker that is frozen in a transaction keeps the others out
 
@@ -145,7 +146,7 @@ class Postgres:
             if not self._in_transaction:
                 self._reconnect()
             try:
-                return self._connection.execute(sql, parameters)
+                return self._connection.execute(sql, [*map(storable, parameters)])
             except psycopg.Error as error:
                 if not self._connection.closed and error.diag.severity_nonlocalized != "FATAL":
                     reason = error.diag.message_primary or error  # the rest may quote a cookie
@@ -156,6 +157,7 @@ class Postgres:
 
     def _connect(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(self._url, autocommit=True, prepare_threshold=None, **_CLIENT)
+        _check_server(connection)
         settings = _SESSION | {
             "search_path": self.schema,
             "idle_in_transaction_session_timeout": f"{STALL}s",
@@ -178,6 +180,21 @@ class Postgres:
                     warned = True
                     logger.warning("The store is away. Waiting for up to %g s.", self._patience)
                 time.sleep(0.25)
+
+
+def _check_server(connection: psycopg.Connection[Any]) -> None:
+    version, encoding = map(connection.info.parameter_status, ("server_version", "server_encoding"))
+    if connection.info.server_version < OLDEST * 10_000:
+        problem = f"The store is PostgreSQL {version}, and jobs need {OLDEST} or later."
+    elif encoding != "UTF8":
+        problem = (
+            f"The store's database is in {encoding}, and jobs need UTF-8. "
+            "Make one with: createdb -E UTF8 -T template0 NAME"
+        )
+    else:
+        return
+    connection.close()
+    raise UsageError(problem)
 
 
 def _check(url: str) -> None:

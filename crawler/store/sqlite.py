@@ -9,9 +9,10 @@ from typing import Any
 
 import orjson
 
-from crawler.errors import CannotContinue
-from crawler.store.database import Row
+from crawler.errors import CannotContinue, UsageError
+from crawler.store.database import Row, storable
 
+OLDEST = (3, 33)  # which has UPDATE ... FROM
 _NOW = "((julianday('now') - 2440587.5) * 86400)"
 
 
@@ -19,6 +20,10 @@ class Sqlite:
     types = {"id": "INTEGER PRIMARY KEY", "key": "TEXT", "json": "TEXT", "churning": ""}
 
     def __init__(self, path: Path, durable: bool = True) -> None:
+        if sqlite3.sqlite_version_info < OLDEST:
+            raise UsageError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and jobs need 3.33 or later."
+            )
         self.path = path
         try:
             path.touch(0o600)  # SQLite gives its side files the same mode
@@ -70,7 +75,9 @@ class Sqlite:
 
     def cursor(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
         try:
-            return self._connection.execute(sql.replace("{now}", _NOW), parameters)
+            return self._connection.execute(
+                sql.replace("{now}", _NOW), [*map(storable, parameters)]
+            )
         except sqlite3.DatabaseError as error:
             raise self._trouble(error) from error
 

@@ -95,6 +95,10 @@ class TimedOut(NetworkError):
     """The request was sent, and no whole response came in time."""
 
 
+class BadResponse(NetworkError):
+    """The site has begun to respond, and so has not hung up on us, but no whole response came."""
+
+
 class ConnectionRefused(NetworkError):
     """The host is there, and takes no connection from us."""
 
@@ -105,6 +109,14 @@ class BadCertificate(NetworkError):
 
 class ProxyFailure(NetworkError):
     """The proxy failed, which says nothing about the site."""
+
+
+class Stuck(Failure):
+    """User code has made no progress for `callback_timeout`, and was given up."""
+
+
+class Crashed(Failure):
+    """The page has killed the process again and again. No errback hears of it."""
 
 
 class Skipped(Failure):

@@ -6,6 +6,7 @@ from functools import partial
 
 from crawler.errors import (
     BadCertificate,
+    BadResponse,
     Blocked,
     CatchAll,
     CloseSpider,
@@ -71,6 +72,7 @@ SERVER_ERROR = Outcome("server error", symptom=Symptom.ERROR, retried=True)
 # Errors
 TIMEOUT = Outcome("timeout", Signal.TIMEOUT, Symptom.ERROR, retried=True)
 DROPPED = Outcome("connection dropped", Signal.DOUBTFUL, Symptom.ERROR, "hang-ups", retried=True)
+BAD_RESPONSE = Outcome("bad response", symptom=Symptom.ERROR, retried=True)
 UNREACHABLE = Outcome("unreachable", symptom=Symptom.ERROR, retried=True, not_processed=True)
 CONNECTION_REFUSED = replace(UNREACHABLE, name="connection refused", refusals="hang-ups")
 UNTRUSTED = Outcome("bad certificate", symptom=Symptom.ERROR, not_processed=True)
@@ -128,6 +130,8 @@ def of_error(error: BaseException) -> Outcome:
             return TIMEOUT
         case BadCertificate():
             return UNTRUSTED
+        case BadResponse() if error.sent:
+            return BAD_RESPONSE
         case ConnectionRefused():
             return CONNECTION_REFUSED
         case NetworkError():
@@ -168,7 +172,7 @@ def _of_failed_probe(attempt: Attempt, outcome: Outcome) -> Outcome:
         return CLIENT_ERROR  # robots.txt, which need not exist
     if outcome is REDIRECT or outcome is NO_PAGE:
         return PROBE_REDIRECTED
-    return DROPPED if outcome is OTHER else outcome
+    return BAD_RESPONSE if outcome is OTHER else outcome
 
 
 def http_error(response: Response) -> HttpError:

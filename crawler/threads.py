@@ -20,6 +20,8 @@ logger = logging.getLogger("crawler")
 
 _LONGEST_WAIT = 0.025  # seconds for which a busy pool gathers results
 
+_working: dict[int, tuple[ThreadPool, asyncio.Future[Any]]] = {}  # by thread
+
 
 class ThreadPool:
     """Make it on the event loop, and call `run` there. Any thread may call the other methods."""
@@ -30,8 +32,10 @@ class ThreadPool:
         self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._results: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._delivery_due = self._timer_set = False
+        self._name = f"crawler-{name}"
+        self._abandoned: set[int] = set()  # threads that end as soon as their job does
         for _ in range(threads):
-            threading.Thread(target=self._serve, name=f"crawler-{name}", daemon=True).start()
+            self._start_thread()
 
     def run[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Run `work` with the caller's context variables, and return a future for its result."""
@@ -45,10 +49,13 @@ class ThreadPool:
 
     def resolve[T](self, future: asyncio.Future[T], work: Callable[[], T]) -> None:
         """Run `work` in the calling thread, unless the future is cancelled, and set its result."""
+        _working[thread := threading.get_ident()] = self, future
         try:
             self._hand_back(future, None if future.cancelled() else work(), None)
         except BaseException as error:  # native libraries panic with a BaseException
             self.fail(future, error)
+        finally:
+            _working.pop(thread, None)
 
     def fail(self, future: asyncio.Future[Any], error: BaseException) -> None:
         self._hand_back(future, None, error)
@@ -58,13 +65,23 @@ class ThreadPool:
         for _ in range(self._threads):
             self._jobs.put(None)
 
+    def replace(self, thread: int) -> None:
+        """Start a thread in place of one that is stuck."""
+        self._abandoned.add(thread)
+        self._start_thread()
+
+    def _start_thread(self) -> None:
+        threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+
     def _serve(self) -> None:
-        while job := self._jobs.get():
+        thread = threading.get_ident()
+        while thread not in self._abandoned and (job := self._jobs.get()):
             try:
                 job()
             except Exception:
                 logger.exception("A job in the background failed.")
             del job  # or an idle thread would keep its last page in memory
+        self._abandoned.discard(thread)  # a later thread may get its number
 
     def _hand_back(
         self, future: asyncio.Future[Any], result: Any, error: BaseException | None
@@ -91,12 +108,20 @@ class ThreadPool:
         self._delivery_due = False
         while self._results:
             future, result, error = self._results.popleft()
-            if future.cancelled():
+            if future.done():  # it was cancelled, or its thread abandoned
                 continue
             if error is None:
                 future.set_result(result)
             else:
                 future.set_exception(_as_exception(error))
+
+
+def abandon(thread: int, error: Exception) -> None:
+    """Fail the job that a pool's thread is stuck in, and go on without that thread."""
+    if working := _working.pop(thread, None):
+        pool, future = working
+        pool.replace(thread)
+        pool.fail(future, error)
 
 
 def _as_exception(error: BaseException) -> Exception:

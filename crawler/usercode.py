@@ -9,10 +9,14 @@ from annotationlib import Format
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import dropwhile
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
-from crawler.errors import Failure, UsageError, suggestion
+from crawler.errors import Failure, Stuck, UsageError, suggestion
+
+type Place = tuple[FrameType, int]  # and a line in it
 
 ASYNC_FLAGS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -26,6 +30,10 @@ _LIBRARIES = (
 
 class Abandoned(asyncio.CancelledError):
     """Raised inside user code that still blocks the event loop when the crawl must stop."""
+
+
+class CallbackTimeout(BaseException):
+    """Raised inside user code that has made no progress for `callback_timeout`."""
 
 
 def raise_if_interrupted(error: BaseException) -> None:
@@ -63,12 +71,18 @@ def place_of(error: BaseException) -> str:
     """The file and line of the innermost user code that the error passed through, or nothing."""
     if isinstance(error, SyntaxError) and error.filename and is_users(error.filename):
         return f"{Path(error.filename).name}:{error.lineno}"
-    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    places = ((frame.f_code.co_filename, line) for frame, line in frames)
+    return place_in(list(traceback.walk_tb(error.__traceback__)))
+
+
+def place_in(stack: list[Place]) -> str:
+    """The same for a stack, which has its outermost place first."""
+    places = ((frame.f_code.co_filename, line) for frame, line in reversed(stack))
     return next((f"{Path(file).name}:{line}" for file, line in places if is_users(file)), "")
 
 
 def one_line(error: BaseException) -> str:
+    if isinstance(error, CallbackTimeout | Stuck):
+        return failure_from(error).cause
     return f"{_kind_and_place(error)}: {error}"
 
 
@@ -81,11 +95,21 @@ def failure_from(error: BaseException) -> Failure:
     """The loss that an exception causes. The same fault on many pages has the same cause."""
     if isinstance(error, Failure):
         return Failure(error.cause, error.detail)
+    if isinstance(error, CallbackTimeout):
+        return timed_out(list(traceback.walk_tb(error.__traceback__)))
     place = place_of(error)
     summary = traceback.TracebackException.from_exception(error)
     while place and len(summary.stack) > 1 and not is_users(summary.stack[0].filename):
         del summary.stack[0]
     return Failure(_kind_and_place(error), "".join(summary.format()))
+
+
+def timed_out(stack: list[Place]) -> Stuck:
+    """The loss for user code that was given up where it stood."""
+    place = place_in(stack)
+    shown = dropwhile(lambda each: place and not is_users(each[0].f_code.co_filename), stack)
+    detail = "".join(traceback.StackSummary.extract(shown).format())
+    return Stuck(f"no progress in {place or 'a library'} (see `callback_timeout`)", detail)
 
 
 def load(name: str, setting: str) -> Any:

@@ -11,7 +11,7 @@ import pytest
 from crawler.cli import console, main
 from tests.project import Finished
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGURG)
 
 
 def forget_project_modules():

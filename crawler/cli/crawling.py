@@ -1,6 +1,5 @@
-"""Runs a crawl as a whole process: signals, the view, the summary and the exit code."""
+"""Runs a crawl as a whole process: the view, the summary and the exit code."""
 
-import asyncio
 import contextlib
 import gc
 import os
@@ -8,25 +7,19 @@ import resource
 import shlex
 import signal
 import sys
-from collections.abc import AsyncIterator
 from pathlib import Path
-from types import FrameType
 
 import typer
 
-from crawler import usercode
-from crawler.cli import console, terminal
-from crawler.engine.engine import GRACE
-from crawler.engine.watchdog import blocking_place
+from crawler.cli import console, stopping, terminal
 from crawler.http import urls
-from crawler.jobs import Job
 from crawler.reporting import files
 from crawler.reporting.report import Report
 from crawler.runner.components import Components
 from crawler.runner.crawl import Crawl
 from crawler.runner.options import RunOptions
 from crawler.runner.processes import Assignment
-from crawler.runner.run import Run, run_on_new_loop
+from crawler.runner.run import run_on_new_loop
 from crawler.runner.setup import CrawlSetup
 from crawler.runner.worker_run import WorkerRun
 lazy from crawler.reporting.live import LiveView
@@ -53,24 +46,33 @@ def run(
         typer.echo(f"The job {options.job} is finished; --fresh starts another.", err=True)
         return
     _tune_process()
-    report = run_on_new_loop(_crawl(setup, job, log))
     name = urls.without_password(name, "PASSWORD")  # it may be a URL
     again = shlex.join([name, "--job", options.job] if options.job else [name])
     if options.remote:
         again += " --store ..."
-    console.print_summary(report, again)
-    if not report.finished:
-        flags = " without --fresh" if options.resume is False else ""
-        typer.echo(f"To go on, run the same command again{flags}.", err=True)
-    if report_file:
-        files.write(report, report_file, again)
-    raise typer.Exit(report.exit_code)
+
+    async def crawl_and_report() -> int:
+        crawl = Crawl(setup, job)
+        report = await _crawl(crawl, log)
+        if report_file:
+            files.write(report, report_file, again)
+        if crawl.may_hang_at_exit:
+            last_resort.exit_soon(report.exit_code)
+        console.print_summary(report, again)
+        if not report.finished:
+            flags = " without --fresh" if options.resume is False else ""
+            typer.echo(f"To go on, run the same command again{flags}.", err=True)
+        return report.exit_code
+
+    with stopping.LastResort() as last_resort:
+        code = run_on_new_loop(crawl_and_report())
+    raise typer.Exit(code)
 
 
-async def _crawl(setup: CrawlSetup, job: Job, log: console.Log) -> Report:
-    crawl, plain = Crawl(setup, job), log.say
-    async with _stopped_by(crawl, signal.SIGINT, signal.SIGTERM):
-        view = _view(setup.options)
+async def _crawl(crawl: Crawl, log: console.Log) -> Report:
+    plain = log.say
+    async with stopping.stopped_by(crawl, signal.SIGINT, signal.SIGTERM):
+        view = _view(crawl.options)
         log.say, crawl.on_progress = view.say, view.show
         try:
             return await crawl.run()
@@ -84,12 +86,16 @@ def _run_worker(options: RunOptions, assignment: Assignment) -> int:
 
     async def work() -> int:
         worker = WorkerRun(options, components, job)
-        async with _stopped_by(worker, signal.SIGTERM):
-            return await worker.run(assignment.token)
+        async with stopping.stopped_by(worker, signal.SIGTERM):
+            code = await worker.run(assignment.token)
+        if worker.may_hang_at_exit:
+            last_resort.exit_soon(code)
+        return code
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on as SIGTERM
     _tune_process()
-    return run_on_new_loop(work())
+    with stopping.LastResort() as last_resort:
+        return run_on_new_loop(work())
 
 
 def _has_items_on_stdout(options: RunOptions) -> bool:
@@ -101,38 +107,6 @@ def _view(options: RunOptions) -> console.View:
     if not sys.stderr.isatty() or items_on_terminal or os.environ.get("TERM") == "dumb":
         return console.PlainView()
     return LiveView(options.name)
-
-
-@contextlib.asynccontextmanager
-async def _stopped_by(run: Run, *signals: signal.Signals) -> AsyncIterator[None]:
-    """Let these signals stop a run, and close it at the end.
-
-    The handlers are Python's own, not the loop's, so that they run even while that is blocked.
-    """
-    loop, stopping = asyncio.get_running_loop(), False
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        nonlocal stopping
-        if stopping and number == signal.SIGINT:  # as safe as kill -9, which is to say safe
-            os.write(2, b"\x1b[?25h\n" if sys.stderr.isatty() else b"")
-            os._exit(130)
-        if not stopping and not loop.is_closed():
-            stopping = True
-            loop.call_soon_threadsafe(run.stop_for_signal, signal.Signals(number))
-            signal.setitimer(signal.ITIMER_REAL, GRACE / 2, GRACE / 10)
-
-    def unblock(number: int, frame: FrameType | None) -> None:
-        if run.is_crawling and blocking_place(frame):
-            raise usercode.Abandoned
-
-    signal.signal(signal.SIGALRM, unblock)
-    for number in signals:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        await run.close()
 
 
 def _tune_process() -> None:

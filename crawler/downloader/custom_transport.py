@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from crawler.clock import Deadline
 from crawler.downloader.transport import Transport, WireRequest, WireResponse
 from crawler.errors import Failure
 from crawler.http.compression import GZIP_MAGIC, Decoder
@@ -16,7 +17,9 @@ class CustomTransport:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    async def send(self, request: WireRequest, connect_timeout: float) -> WireResponse:
+    async def send(
+        self, request: WireRequest, connect_timeout: float, deadline: Deadline | None = None
+    ) -> WireResponse:
         response = _SampledResponse(await self._transport.send(request, connect_timeout))
         try:
             coding = by_lower_name(response.headers).get(_CODING)

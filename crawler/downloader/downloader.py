@@ -48,10 +48,11 @@ class Downloader:
             self._files.name(request.save_to, request.url)  # refuse a bad name before sending
         if "@" in request.url or "#" in request.url:
             url.username = url.password = url.hash = ""
-        outgoing = attempt.wire_request = WireRequest(request.method, url.href, lines, request.body)
+        outgoing = WireRequest(request.method, url.href, lines, request.body, attempt.may_repeat)
+        attempt.wire_request = outgoing
         try:
             with Deadline(self._clock, rule.timeout) as deadline:
-                incoming = await transport.send(outgoing, _connect_timeout(attempt))
+                incoming = await transport.send(outgoing, _connect_timeout(attempt), deadline)
                 try:
                     attempt.wire_response = await self._read(attempt, incoming, deadline)
                     return attempt.wire_response

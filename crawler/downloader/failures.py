@@ -11,6 +11,7 @@ import httpx
 
 from crawler.errors import (
     BadCertificate,
+    BadResponse,
     ConnectionRefused,
     Failure,
     NetworkError,
@@ -20,17 +21,21 @@ from crawler.errors import (
 
 TIMED_OUT = "timed out"
 BAD_CERTIFICATE = "certificate not trusted (see `verify`)"
-_GARBLED = "connection dropped or answer garbled"
+DROPPED = "connection dropped"
+CUT_SHORT = "body cut short"
+NOT_HTTP = "the response is not valid HTTP"
+_REFUSED_STREAM = 7  # RFC 9113
 
 
-def explain(error: Exception, proxied: bool) -> Failure:
+def explain(error: Exception, proxied: bool, in_body: bool = False) -> Failure:
     causes = list(_chain(error))
     detail = str(error) or next((str(cause) for cause in causes if str(cause)), "")
-    libraries = {type(cause).__module__.partition(".")[0] for cause in causes}
+    libraries = {_library_of(cause) for cause in causes}
     if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
         return BadCertificate(BAD_CERTIFICATE, detail, sent=False)
-    if "h2" in libraries:  # httpx calls it our fault when a server ends a busy connection
-        return NetworkError(_GARBLED, "HTTP/2")
+    events = [each for cause in causes for each in cause.args if _library_of(each) == "h2"]
+    if events or "h2" in libraries:  # httpx calls it our fault when a server ends a busy connection
+        return BadResponse(DROPPED, "HTTP/2", sent=not any(map(_says_unprocessed, events)))
     if "socksio" in libraries:
         return ProxyFailure("no SOCKS5 answer", sent=False)
     if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | ValueError):
@@ -49,7 +54,20 @@ def explain(error: Exception, proxied: bool) -> Failure:
         return (ProxyFailure if proxied else kind)(cause, detail, sent=False)
     if isinstance(error, TimeoutError | httpx.TimeoutException):
         return TimedOut(TIMED_OUT)
-    return NetworkError(_GARBLED, detail or type(error).__name__)
+    if in_body or "h11" in libraries:
+        return BadResponse(CUT_SHORT if in_body else NOT_HTTP, detail[:200])
+    return NetworkError(DROPPED, detail or type(error).__name__)
+
+
+def _library_of(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def _says_unprocessed(event: object) -> bool:
+    """Whether it is a refused stream, or a GOAWAY before any. httpx itself resends after others."""
+    if hasattr(event, "last_stream_id"):
+        return bool(event.last_stream_id == 0)
+    return getattr(event, "error_code", None) == _REFUSED_STREAM
 
 
 def _why_no_connection(causes: list[BaseException]) -> tuple[type[NetworkError], str]:

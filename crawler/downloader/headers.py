@@ -1,8 +1,6 @@
 """The headers of one attempt. Later wins: ours, the domain's, the middleware's, the request's."""
 
-import base64
 from collections.abc import Mapping
-from urllib.parse import unquote_to_bytes
 
 import can_ada
 import httpx
@@ -11,7 +9,7 @@ from crawler.downloader.named_hosts import NamedHosts
 from crawler.frontier import Attempt
 from crawler.http import urls
 from crawler.http.compression import ACCEPT_ENCODING
-from crawler.http.headers import RawHeaders
+from crawler.http.headers import RawHeaders, basic_login
 from crawler.http.request import options_of
 from crawler.settings import DomainSettings, Settings
 
@@ -33,8 +31,7 @@ class HeaderBuilder:
         if entry.referrer and (referer := urls.referer(entry.referrer, request.url)):
             lines.setdefault(b"referer", (b"Referer", referer.encode()))
         if url.has_credentials():
-            login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password}"))
-            lines[b"authorization"] = (b"Authorization", b"Basic " + login)
+            lines[b"authorization"] = (b"Authorization", basic_login(url.username, url.password))
         if attempt.headers:
             lines |= _lines(attempt.headers)
         if "headers" in options_of(request):

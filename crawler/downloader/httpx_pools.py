@@ -4,14 +4,21 @@ Its connection pool takes time by the square of its size, so each origin gets as
 it needs.
 """
 
+import asyncio
+import math
 import ssl
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Any
 
 import httpx
 
+from crawler.clock import Deadline
+from crawler.downloader.failures import explain
 from crawler.downloader.httpx_transport import HttpxTransport
-from crawler.downloader.transport import WireRequest, WireResponse
+from crawler.downloader.transport import SAFELY_IDLE, WireRequest, WireResponse
+from crawler.errors import NetworkError
 from crawler.http import urls
 
 _STREAMS = 64  # requests on one HTTP/2 connection
@@ -23,6 +30,7 @@ class _ConnectionPool:
     transport: HttpxTransport
     key: tuple[PooledTransport, str]  # and the origin
     load: int = 0
+    used_at: float = math.inf  # when a response last ended
     # Set once a response was not read to its end. httpx leaves such an HTTP/2 stream open, where it
     # uses up the connection's window; and a connection that died in silence would be used for ever.
     broken: bool = False
@@ -35,19 +43,29 @@ class ConnectionPools:
         self._pools: dict[tuple[PooledTransport, str], list[_ConnectionPool]] = {}
         self._idle: dict[_ConnectionPool, None] = {}  # the idlest first
 
-    async def acquire(self, owner: PooledTransport, origin: str) -> _ConnectionPool:
+    async def acquire(
+        self, owner: PooledTransport, origin: str, is_repeatable: bool
+    ) -> _ConnectionPool:
+        """A pool with room. A request that has one chance gets a connection that will not close.
+
+        Over HTTP/2 that is a new one: after a GOAWAY, httpx drops the responses that are still due.
+        """
         while len(self._idle) > _MOST_IDLE:
             await self._close(next(iter(self._idle)))
         pools = self._pools.setdefault((owner, origin), [])
-        pool = next((p for p in pools if p.load < owner.streams and not p.broken), None)
-        if pool is None:
+        usable = (p for p in pools if p.load < owner.streams and not p.broken)
+        if not is_repeatable:
+            since = time.monotonic() - SAFELY_IDLE if owner.streams == 1 else math.inf
+            usable = (p for p in usable if p.used_at > since)
+        if (pool := next(usable, None)) is None:
             pools.append(pool := _ConnectionPool(owner.new_transport(), (owner, origin)))
+            pool.broken = not is_repeatable and owner.streams > 1  # so that no other joins it
         pool.load += 1
         self._idle.pop(pool, None)
         return pool
 
     async def release(self, pool: _ConnectionPool, whole: bool) -> None:
-        pool.load -= 1
+        pool.load, pool.used_at = pool.load - 1, time.monotonic()
         pool.broken |= not whole
         if pool.load:
             return
@@ -82,14 +100,50 @@ class PooledTransport:
         )
         return HttpxTransport(transport, proxied=self._proxy is not None)
 
-    async def send(self, request: WireRequest, connect_timeout: float) -> WireResponse:
-        pool = await self._pools.acquire(self, urls.before_path(request.url))
+    async def send(
+        self, request: WireRequest, connect_timeout: float, deadline: Deadline | None = None
+    ) -> WireResponse:
+        pool = await self._pools.acquire(self, urls.before_path(request.url), request.is_repeatable)
         try:
-            response = await pool.transport.send(request, connect_timeout)
+            response = await self._send_in(pool, request, connect_timeout, deadline)
         except BaseException:
             await self._pools.release(pool, whole=False)
             raise
         return _PooledResponse(response, self._pools, pool)
+
+    async def _send_in(
+        self,
+        pool: _ConnectionPool,
+        request: WireRequest,
+        connect_timeout: float,
+        deadline: Deadline | None,
+    ) -> WireResponse:
+        """Time each stage by itself: connecting, no wait for a stream, and then the exchange.
+
+        httpx gives a SOCKS proxy for ever, and does not say whether a failed request had left.
+        """
+        seconds, has_left = deadline.suspend() if deadline else 0, False
+
+        async def trace(event: str, details: dict[str, Any]) -> None:
+            nonlocal has_left
+            if event.endswith("connect_tcp.started"):
+                connecting.reschedule(asyncio.get_running_loop().time() + connect_timeout)
+            elif event.endswith("send_request_headers.started"):
+                if details["request"].method == b"CONNECT":
+                    return
+                has_left = True
+                connecting.reschedule(None)
+                if deadline:
+                    deadline.restart(seconds)
+
+        try:
+            async with asyncio.timeout(None) as connecting:
+                return await pool.transport.send(request, connect_timeout, trace=trace)
+        except TimeoutError as error:
+            raise explain(httpx.ConnectTimeout(""), self._proxy is not None) from error
+        except NetworkError as failure:
+            failure.sent &= has_left
+            raise
 
 
 class _PooledResponse:

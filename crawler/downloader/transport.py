@@ -3,7 +3,11 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple, Protocol
 
+from crawler.clock import Deadline
 from crawler.http.headers import RawHeaders
+
+# Seconds for which no server lets a connection lie before closing it.
+SAFELY_IDLE = 0.25
 
 
 class WireRequest(NamedTuple):
@@ -13,6 +17,7 @@ class WireRequest(NamedTuple):
     url: str  # without a password or a fragment
     headers: RawHeaders
     body: bytes
+    is_repeatable: bool = True  # or else it must not be lost to a connection that is closing
 
 
 class WireResponse(Protocol):
@@ -29,4 +34,7 @@ class WireResponse(Protocol):
 class Transport(Protocol):
     """Whatever goes wrong on the network is raised as a `Failure`, while reading the body too."""
 
-    async def send(self, request: WireRequest, connect_timeout: float) -> WireResponse: ...
+    async def send(
+        self, request: WireRequest, connect_timeout: float, deadline: Deadline | None = None
+    ) -> WireResponse:
+        """It may suspend the `deadline` while the request waits for no fault of the site."""

@@ -1,6 +1,7 @@
 """Which transport carries a request, given its domain's settings and its proxy."""
 
 import ssl
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -18,6 +19,11 @@ from crawler.http import urls
 from crawler.settings import DomainSettings, Settings
 
 _BUILT_IN = ("aiohttp", "httpx")
+# Python's own, and then the others that Chromium offers.
+_CIPHERS = (
+    "@SECLEVEL=2:ECDH+AESGCM:ECDH+CHACHA20:ECDH+AES:DHE+AES:!aNULL:!aDSS:!AESCCM:"
+    "AES128-GCM-SHA256:AES256-GCM-SHA384:AES128-SHA:AES256-SHA"
+)
 _MOST_ROUTES = 10_000
 _Tls = tuple[bool | str, tuple[str, ...], bool]
 
@@ -77,8 +83,7 @@ class Transports:
             if tunnel and tunnel.url.scheme == "https":
                 tunnel.ssl_context = self._tls(rule, http2=False)
             return PooledTransport(self._pools, self._tls(rule, rule.http2), tunnel, rule.http2)
-        # aiohttp has made the default context already, and a second would take 20 ms.
-        tls = True if rule.verify is True and not rule.client_cert else self._tls(rule)
+        tls = partial(self._tls, rule)
         return AiohttpTransport(self._proxied if proxy else self._direct, tls, proxy)
 
     def _tls(self, rule: DomainSettings, http2: bool = False) -> ssl.SSLContext:
@@ -104,6 +109,11 @@ def _from_factory(name: str, proxy: str | None) -> httpx.AsyncBaseTransport:
 
 def _tls_context(root: Path, verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.create_default_context()
+    # Take what browsers take: older TLS 1.2 servers, and an authority that openssl made by default.
+    context.set_ciphers(_CIPHERS)
+    context.options |= ssl.OP_LEGACY_SERVER_CONNECT
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.set_alpn_protocols(["http/1.1"])
     setting = "verify"
     try:
         if isinstance(verify, str):

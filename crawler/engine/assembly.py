@@ -51,6 +51,7 @@ from crawler.scraper.scraper import Scraper
 from crawler.scraper.start import InvalidUrl, Starter
 from crawler.spiders.base import Spider
 from crawler.store.worker import Worker
+from crawler.supervisor import Supervisor
 from crawler.threads import ThreadPool
 
 logger = logging.getLogger("crawler")
@@ -67,6 +68,7 @@ class EngineOptions:
     secrets: Mapping[str, str]  # -a values
     allowed: frozenset[str]
     pipelines: Pipelines
+    supervisor: Supervisor
     middleware: Sequence[CustomMiddleware]
     store_thread: ThreadPool
     cache: Path | None
@@ -147,7 +149,16 @@ async def assemble(options: EngineOptions, worker: Worker) -> AsyncIterator[Engi
         if files_pipeline:
             events.subscribe(AttemptEnded, files_pipeline.note_if_retried)
         items = ItemProcessor(pipelines, files_pipeline, frontier)
-        scraper = Scraper(spider, frontier, pool, output_filter, items, page_budget, follow_refresh)
+        scraper = Scraper(
+            spider,
+            frontier,
+            pool,
+            options.supervisor,
+            output_filter,
+            items,
+            page_budget,
+            follow_refresh,
+        )
         if options.runs_start:
             starter = Starter(spider, frontier, job_state, output_filter, items, options.url_list)
             background.spawn(starter.run())

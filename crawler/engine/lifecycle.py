@@ -12,7 +12,7 @@ from crawler.engine.missing import MissingPages
 from crawler.engine.outages import OutageDetector
 from crawler.engine.retry import RetryPolicy
 from crawler.engine.targets import TargetCheck
-from crawler.errors import CloseSpider, Failure, Filtered, Skipped
+from crawler.errors import CloseSpider, Crashed, Failure, Filtered, Skipped, Stuck
 from crawler.events import AttemptEnded, Events
 from crawler.frontier import Attempt, CallbackOutput, Frontier, Redirect, Reschedule, purposes
 from crawler.http.response import Response
@@ -60,6 +60,8 @@ class Lifecycle:
         """Get a response through the middleware, and through the browser if it is rendered."""
         try:
             self.frontier.load(attempt)
+            if attempt.entry.id in self.frontier.suspects.crashes:
+                self.frontier.suspects.check(attempt.entry)
             if attempt.entry.is_abandoned:
                 raise Filtered("nobody waits for it any more")
             if not attempt.has_slot:
@@ -119,6 +121,9 @@ class Lifecycle:
         """Run the callback or the errback. A request that is not stored has neither."""
         if not attempt.entry.purpose.stored:
             return subject
+        if attempt.entry.id in (suspects := self.frontier.suspects).crashes:
+            async with suspects.alone:
+                return await self.scraper.handle(attempt, subject)
         return await self.scraper.handle(attempt, subject)
 
     async def _offer_to_spider(
@@ -133,7 +138,7 @@ class Lifecycle:
         subject: Response | Failure
         if failure.response and self._is_handled(attempt, failure.response):
             subject = failure.response
-        elif request.errback and not isinstance(failure, Filtered):
+        elif request.errback and not isinstance(failure, Filtered | Crashed | Stuck):
             subject = failure
         else:
             return outcome, failure

@@ -10,7 +10,6 @@ from crawler.errors import Blocked, Failure, Gated, Retry
 from crawler.frontier import Attempt, Reschedule, purposes
 from crawler.limits.backoff import backoff
 from crawler.limits.breaker import RUN, BreakerState, Fault, Symptom
-from crawler.middleware.send_once import may_repeat
 from crawler.outcomes import Decision, Outcome, Result
 
 FREE_REFUSALS = 10  # so that a URL which is always refused still ends
@@ -75,7 +74,7 @@ class RetryPolicy:
         entry, breaker = attempt.entry, attempt.domain.breaker
         if breaker.state is BreakerState.GIVEN_UP:
             return failure
-        if not (outcome.not_processed or may_repeat(attempt)):
+        if not (outcome.not_processed or attempt.may_repeat):
             failure.cause += _not_resent(attempt)
             return failure
         if breaker.site_at_fault(fault):
@@ -133,11 +132,11 @@ class RetryPolicy:
             return Failure(breaker.cause)
         if is_outage:
             self._missing.distrust(domain)
-            if may_repeat(attempt):
+            if attempt.may_repeat:
                 return Reschedule(backoff(1))
             return Failure(f"{fault.cause} in an outage{_not_resent(attempt)}")
         entry.misses += 1
-        if entry.misses >= MOST_MISSES or not may_repeat(attempt):
+        if entry.misses >= MOST_MISSES or not attempt.may_repeat:
             return skip
         may_pass = entry.temporary_from and (outcome.retried_once or entry.shared_target)
         if entry.misses == 1 and (may_pass or domain.wrong_pages.is_unreliable):

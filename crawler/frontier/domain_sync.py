@@ -63,7 +63,7 @@ class DomainSync:
         """Give a new domain what this job knows of it, and anything later from another job."""
         if saved_state:
             domain.restore(saved_state, wall_offset)
-        lesson = self._memory.recall(domain.name) if self._memory else None
+        lesson = self._memory.recall(domain.name) if self._memory and domain.rule.adaptive else None
         if lesson and domain.learn(lesson, wall_offset, True) and domain.limiter.is_held_back:
             self._recalled.append(domain.name)
 
@@ -71,10 +71,9 @@ class DomainSync:
         """Keep a lesson for later jobs: at once if it is new, and now and then as it grows."""
         limiter, last = domain.limiter, domain.remembered_at
         is_due = limiter.pushed_at > last or now - last > _REMEMBER_EVERY
-        if self._memory and limiter.pushed_at > -math.inf and is_due:
+        if self._memory and limiter.adaptive and limiter.pushed_at > -math.inf and is_due:
             domain.remembered_at = now
-            matters = limiter.is_held_back or limiter.bans.rate < math.inf
-            lesson = domain.lesson(wall_offset) if matters else None
+            lesson = None if limiter.has_recovered else domain.lesson(wall_offset)
             self._thread.submit(partial(self._memory.keep, domain.name, lesson))
 
     def _save_changed(self, batch: WriteBatch, now: float, full: bool) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawler.frontier.purposes import PAGE, Purpose
 from crawler.http import urls
-from crawler.http.request import Request, options_of
+from crawler.http.request import Request, is_repeatable, options_of
 from crawler.http.response import Response
 from crawler.store.batch import START_URL, Doubt
 from crawler.store.database import Row
@@ -188,6 +188,12 @@ class Attempt:
             return ""
         meta = options_of(self.request).get("meta")
         return callback_of(self.method_name, meta) if meta else self.method_name
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether the request may be sent again when nobody knows if it was acted on."""
+        request = self.request
+        return is_repeatable(request.method, request.idempotent or self.domain.rule.idempotent)
 
     @property
     def method_name(self) -> str:

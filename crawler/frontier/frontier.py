@@ -31,6 +31,7 @@ from crawler.frontier.secrets import SecretArguments
 from crawler.frontier.site_memory import SiteMemory
 from crawler.frontier.spider_state import StateKeeper
 from crawler.frontier.spider_sync import SpiderSync
+from crawler.frontier.suspects import Suspects
 from crawler.frontier.sync import Participant, StoreSync
 from crawler.http import urls
 from crawler.http.request import Request
@@ -85,7 +86,8 @@ class Frontier:
         )
         self.passwords = StartPasswords(spider, worker.shared)
         participants: list[Participant] = [self._queues, self._domains, self.passwords]
-        participants.append(SpiderSync(spider, worker.stats))
+        self.suspects = Suspects(buffer)
+        participants += [self.suspects, SpiderSync(spider, worker.stats)]
         if (secret_arguments := SecretArguments(secrets)).has_any:
             participants.append(secret_arguments)
         self._sync = StoreSync(
@@ -105,6 +107,7 @@ class Frontier:
             for name, cookie in await self._thread.run(partial(store.all_shared, Shared.COOKIE)):
                 self._spider.cookies.restore(name, cookie)
         self.passwords.restore(await self._thread.run(partial(store.all_shared, Shared.PASSWORD)))
+        self.suspects.restore(await self._thread.run(partial(store.all_shared, Shared.CRASHES)))
         await self._sync.run()
         await self._thread.run(self._worker.leave)
 

@@ -9,6 +9,7 @@ from crawler.frontier.entry import QueueEntry
 from crawler.frontier.repeats import Item, Repeats
 from crawler.frontier.spider_state import StateUser
 from crawler.store.batch import NewRequest, Reject
+from crawler.supervisor import Subject
 
 SPILL_ROWS, SPILL_BYTES = 1000, 2_000_000
 _MOST_UNFILTERED = 300_000
@@ -33,6 +34,8 @@ class CallbackOutput:
     has_items: bool = False
     position: int = 0  # of the next item that comes out of the pipelines
     spilled: bool = False  # whether a part of it has gone to the store before its end
+    fetching: int = 0  # requests that it awaits
+    fetched: int = 0
     failure: Failure | None = None
     closing: CloseSpider | None = None
     _unfiltered: dict[int, int] = field(default_factory=dict)  # how often, by hash of the key
@@ -47,6 +50,15 @@ class CallbackOutput:
         """Whether it should be spilled to the store before the callback goes on."""
         rows = len(self.requests) + len(self.raw_items) + len(self.items) + len(self.rejects)
         return rows + len(self.links) >= SPILL_ROWS or self.size + self.raw_size > SPILL_BYTES
+
+    def progress(self) -> int | None:
+        """A number that grows as the callback works, or None while it waits for a request."""
+        return None if self.fetching else self.count + self.fetched
+
+    def subject(self) -> Subject:
+        """What the supervisor knows it by."""
+        entry = self.entry
+        return Subject(entry.first_url, 0 if entry.is_start else entry.id, self.progress)
 
     def unique_key(self, key: str) -> str:
         """A key that no other request has, yet the same if this callback runs again."""

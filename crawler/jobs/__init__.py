@@ -18,4 +18,4 @@ def jobs_of(root: Path, spider: str, store: str | None) -> Jobs:
         from crawler.jobs.shared import SharedJobs
     except ImportError:
         raise UsageError(f"--store {needs_extra('postgres')}") from None
-    return SharedJobs(store, spider)
+    return SharedJobs(store, spider, root)

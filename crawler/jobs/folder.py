@@ -15,6 +15,8 @@ from crawler.store import metadata
 from crawler.store.sqlite import Sqlite
 from crawler.store.store import Store
 
+_MARKS = "running"
+
 
 class JobFolder:
     def __init__(self, root: Path, spider: str, durable: bool = True) -> None:
@@ -86,7 +88,7 @@ class JobFolder:
             store = Store(database)
             if to_run:
                 store.dismiss_all()  # with the lock in our hands, they are all dead
-            return Job(folder.name, store, held=held.pop_all())
+            return Job(folder.name, store, folder / _MARKS, held=held.pop_all())
 
     def _create(self, options: JobOptions) -> Job:
         started = time.time()
@@ -102,7 +104,9 @@ class JobFolder:
             with database.transaction():
                 store = options.create(database, folder.name)
             self._write_identity(folder, options.identity)
-            return Job(folder.name, store, True, held.pop_all(), lambda: _remove(folder))
+            return Job(
+                folder.name, store, folder / _MARKS, True, held.pop_all(), lambda: _remove(folder)
+            )
 
     def _write_identity(self, folder: Path, identity: str) -> None:
         (folder / "identity").write_text(identity)

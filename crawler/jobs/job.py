@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from crawler.errors import UsageError
@@ -25,6 +26,7 @@ _SECRET = re.compile(r"pass(?!age|enger)|secret|token|key(?!word)|auth(?!or(?!i[
 class Job:
     name: str
     store: Store
+    marks: Path  # the folder for its processes' crash marks, on this machine
     is_new: bool = False
     held: ExitStack = field(default_factory=ExitStack)  # its lock and its connection
     discard: Callable[[], None] = lambda: None  # for a new job that never got going

@@ -4,7 +4,9 @@ import re
 import time
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
+from crawler import home
 from crawler.errors import UsageError
 from crawler.jobs.job import TIME_FORMAT, Job, JobOptions, digest
 from crawler.store import metadata
@@ -16,8 +18,8 @@ LEAVING = 30.0  # seconds to wait for the last users of a finished job
 
 
 class SharedJobs:
-    def __init__(self, url: str, spider: str) -> None:
-        self._url, self._spider = url, spider
+    def __init__(self, url: str, spider: str, root: Path) -> None:
+        self._url, self._spider, self._root = url, spider, root
 
     def for_crawl(self, options: JobOptions) -> Job:
         with ExitStack() as held:
@@ -25,7 +27,8 @@ class SharedJobs:
             store, is_new, is_running = self._attend(database, options)
             if not is_new and not self._goes_on(store, options, is_running):
                 store, is_new = self._replace(database, options), True
-            return Job(database.schema, store, is_new, held.pop_all(), partial(_discard, database))
+            marks, discard = self._marks(database.schema, store), partial(_discard, database)
+            return Job(database.schema, store, marks, is_new, held.pop_all(), discard)
 
     def find(self, options: JobOptions, to_run: bool = False) -> Job:
         return self.join(self._schema(options))
@@ -38,7 +41,8 @@ class SharedJobs:
                     f"The store has no job of {self._spider} with that --job or those -a values."
                 )
             database.attend()
-            return Job(name, Store(database), held=held.pop_all())
+            store = Store(database)
+            return Job(name, store, self._marks(name, store), held=held.pop_all())
 
     def prune(self, keep: int) -> None:
         """Nothing in a shared database is deleted unasked."""
@@ -88,6 +92,9 @@ class SharedJobs:
     def _create(self, database: Postgres, options: JobOptions) -> Store:
         database.execute(f'CREATE SCHEMA IF NOT EXISTS "{database.schema}"')
         return options.create(database, time.strftime(TIME_FORMAT))
+
+    def _marks(self, schema: str, store: Store) -> Path:
+        return self._root / home.NAME / "running" / f"{schema}-{store.get(metadata.STARTED)}"
 
     def _connect(self, schema: str, held: ExitStack) -> Postgres:
         database = Postgres(self._url, schema)

@@ -86,6 +86,13 @@ class Limiter:
         return self.adaptive and self._has_pushed_back() and self._learnt_limit() < self.budget
 
     @property
+    def has_recovered(self) -> bool:
+        """Whether the site has since allowed the whole budget, and what it had refused."""
+        window = self._refusals.window
+        is_past = window.size >= window.refused_size and self.bans.rate == math.inf
+        return is_past and not self.is_held_back
+
+    @property
     def idle_latency(self) -> float | None:
         """The site's latency without our load, once that is known."""
         best = self._latency_controller.best

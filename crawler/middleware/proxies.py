@@ -3,15 +3,17 @@
 A proxy that fails is rested, at no cost to the request or the site.
 """
 
+import contextlib
 import hashlib
 import logging
 import math
 import time
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 from itertools import count
 from urllib import request as urllib
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote_to_bytes
 
 import can_ada
 from cachetools import LRUCache
@@ -22,7 +24,6 @@ from crawler.frontier import Attempt, JobState, Reschedule
 from crawler.http.response import Response
 from crawler.limits.backoff import backoff
 from crawler.middleware import Next
-from crawler.middleware.send_once import may_repeat
 from crawler.settings import Settings
 from crawler.settings.values import proxy_url
 from crawler.store.shared_state import Shared
@@ -80,7 +81,7 @@ class Proxies:
             self._records[proxy].doubted = True
             if at_fault:
                 self._rest(proxy, attempt.sent, str(failure))
-                if may_repeat(attempt) or not failure.sent:
+                if attempt.may_repeat or not failure.sent:
                     raise Reschedule from None
             raise
         self._records[proxy] = _Record(worked=True)
@@ -104,6 +105,8 @@ class Proxies:
     def _from_environment(self, url: str) -> str | None:
         target, variables = can_ada.parse(url), self._environment
         if urllib.proxy_bypass_environment(target.host, variables):  # type: ignore[attr-defined]
+            return None
+        if _is_in_network(target.hostname, variables.get("no", "")):
             return None
         return variables.get(target.protocol.removesuffix(":")) or variables.get("all")
 
@@ -140,6 +143,15 @@ class Proxies:
         record.rests_until, record.cause = now + backoff(record.failures), cause
 
 
+def _is_in_network(host: str, no_proxy: str) -> bool:
+    """Whether the host is an address in a listed network, such as 10.0.0.0/8. As in curl."""
+    for entry in no_proxy.replace(",", " ").split():
+        with contextlib.suppress(ValueError):
+            if ip_address(host.strip("[]")) in ip_network(entry, strict=False):
+                return True
+    return False
+
+
 def _draw(proxy: str, session: str) -> bytes:
     return hashlib.blake2b(f"{proxy} {session}".encode(), digest_size=8).digest()
 
@@ -154,7 +166,10 @@ def _escaped(proxy: str) -> str:
     """The URL with its login escaped. People paste passwords with "@", "/" or "#" in them."""
     scheme, _, rest = proxy.partition("://")
     login, at, address = rest.rpartition("@")
-    parts = (quote(unquote(part), safe="") for part in login.split(":", 1))
+    parts = (
+        quote(unquote_to_bytes(part.encode(errors="surrogateescape")), safe="")
+        for part in login.split(":", 1)
+    )
     return f"{scheme}://{':'.join(parts)}{at}{address}"
 
 

@@ -6,15 +6,8 @@ After a crash it is then lost as "outcome unknown", and is not sent twice.
 from collections.abc import Awaitable
 
 from crawler.frontier import Attempt, Frontier
-from crawler.http.request import is_repeatable
 from crawler.http.response import Response
 from crawler.middleware import Next
-
-
-def may_repeat(attempt: Attempt) -> bool:
-    """Whether the request may be sent again when nobody knows if it was acted on."""
-    request = attempt.request
-    return is_repeatable(request.method, request.idempotent or attempt.domain.rule.idempotent)
 
 
 class SendOnce:
@@ -22,7 +15,7 @@ class SendOnce:
         self._frontier = frontier
 
     def __call__(self, call_next: Next, attempt: Attempt) -> Awaitable[Response]:
-        if may_repeat(attempt) or not attempt.entry.purpose.stored:
+        if attempt.may_repeat or not attempt.entry.purpose.stored:
             return call_next(attempt)
         return self._mark_and_send(call_next, attempt)
 

@@ -17,7 +17,6 @@ from crawler.http.response import Response
 from crawler.limits.headers import read_quota, retry_after
 from crawler.limits.limiter import Signal
 from crawler.middleware import Next
-from crawler.middleware.send_once import may_repeat
 from crawler.outcomes import Outcome
 from crawler.settings import Settings
 
@@ -49,7 +48,7 @@ class Slots:
         except Failure as failure:
             outcome = outcomes.of_error(failure)
             is_ours = isinstance(failure, NetworkError) and self._clock.has_stalled(attempt.sent)
-            if is_ours and (outcome.not_processed or may_repeat(attempt)):
+            if is_ours and (outcome.not_processed or attempt.may_repeat):
                 raise Reschedule from None
             signal = _signal(attempt, outcome)
             raise

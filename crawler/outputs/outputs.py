@@ -79,6 +79,12 @@ class Outputs:
             if not await asyncio.shield(self._step):
                 return
 
+    def hurry(self, seconds: float) -> None:
+        """From now on, wait no longer than this in all for the reader of standard output."""
+        for stream in self._streams:
+            if isinstance(stream, Stdout):
+                stream.patience = min(stream.patience, seconds)
+
     async def close(self, finished: bool) -> list[Unwritten]:
         """Complete every file. Returns all the items missing from them, earlier runs' too."""
         self._closed = True

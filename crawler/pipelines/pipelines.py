@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 from crawler import usercode
-from crawler.errors import CannotContinue, CloseSpider, DropItem, Failure, UsageError
+from crawler.errors import CannotContinue, CloseSpider, DropItem, Failure, Stuck, UsageError
 from crawler.pipelines import items
 from crawler.pipelines.items import Rejected
 from crawler.spiders.base import Spider
 from crawler.spiders.results import is_item
+from crawler.supervisor import Subject, Supervisor
 from crawler.threads import ThreadPool
+from crawler.usercode import CallbackTimeout
 
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
 
@@ -22,11 +24,11 @@ _DRAINING = 0.1  # seconds for which flush() waits for the items that are inside
 class Pipelines:
     """A spider's pipelines. Plain methods share a thread, so a connection stays usable in all."""
 
-    def __init__(self, spider: Spider, pipelines: Sequence[Any], has_files: bool) -> None:
-        self._spider, self._pipelines = spider, pipelines
+    def __init__(self, spider: Spider, pipelines: Sequence[Any], supervisor: Supervisor) -> None:
+        self._spider, self._pipelines, self._supervisor = spider, pipelines, supervisor
         self._opened: list[Any] = []
         self._thread: ThreadPool | None = ThreadPool(1, "pipelines") if pipelines else None
-        self.is_empty = not pipelines and not has_files
+        self.is_empty = not pipelines and not spider.settings.files
         self.is_closed = False  # without an error
         self.closing: CloseSpider | None = None
         for pipeline in pipelines:
@@ -102,15 +104,20 @@ class Pipelines:
             usercode.raise_if_interrupted(error)
             return Rejected.of(item, usercode.failure_from(error))
 
-    async def process(self, batch: list[Any], files: Stage | None) -> list[str | Rejected]:
+    async def process(
+        self, batch: list[Any], files: Stage | None, page: Subject
+    ) -> list[str | Rejected]:
         if files:
             batch = await files(batch)
         for name, step in self._steps:
             if inspect.iscoroutinefunction(step) or not self._thread:
-                batch = [await self._apply_async(name, step, item) for item in batch]
+                batch = [await self._apply_async(name, step, item, page) for item in batch]
             else:
-                apply_all = partial(self._apply_all, name, step, batch)
-                batch = await self._between_flushes(partial(self._thread.run, apply_all))
+                apply_all = partial(self._apply_all, name, step, batch, page)
+                try:
+                    batch = await self._between_flushes(partial(self._thread.run, apply_all))
+                except Stuck as stuck:
+                    batch = [_rejected(item, stuck) for item in batch]
         return [item if isinstance(item, Rejected) else _encoded(item) for item in batch]
 
     async def _between_flushes[T](self, step: Callable[[], Awaitable[T]]) -> T:
@@ -127,21 +134,30 @@ class Pipelines:
             if not self._steps_running:
                 self._idle.set()
 
-    def _apply_all(self, name: str, step: Callable[[Any], Any], batch: list[Any]) -> list[Any]:
+    def _apply_all(
+        self, name: str, step: Callable[[Any], Any], batch: list[Any], page: Subject
+    ) -> list[Any]:
         results = []
         for item in batch:
             try:
-                results.append(item if isinstance(item, Rejected) else _checked(name, step(item)))
+                if not isinstance(item, Rejected):
+                    item = _checked(name, self._supervisor.call(page, partial(step, item)))
+                results.append(item)
+            except CallbackTimeout:  # another thread has taken over
+                raise
             except BaseException as error:
                 usercode.raise_if_interrupted(error)
                 results.append(self._rejection(name, item, error))
         return results
 
-    async def _apply_async(self, name: str, step: Callable[[Any], Any], item: Any) -> Any:
+    async def _apply_async(
+        self, name: str, step: Callable[[Any], Any], item: Any, page: Subject
+    ) -> Any:
         if isinstance(item, Rejected):
             return item
         try:
-            return _checked(name, await self._between_flushes(partial(step, item)))
+            call = self._supervisor.call_async
+            return _checked(name, await self._between_flushes(lambda: call(page, step(item))))
         except BaseException as error:
             usercode.raise_if_interrupted(error)
             return self._rejection(name, item, error)
@@ -156,7 +172,8 @@ class Pipelines:
     async def _call(self, pipeline: Any, name: str) -> None:
         if hasattr(pipeline, name) and self._thread:
             method = self._method(pipeline, name, 0)
-            await (method() if inspect.iscoroutinefunction(method) else self._thread.run(method))
+            subject = Subject(f"{type(pipeline).__name__}.{name}()")
+            await self._supervisor.call_either(subject, method, self._thread)
 
     def _method(self, pipeline: Any, name: str, arguments: int) -> Callable[..., Any]:
         """The method, bound to the spider if it takes that as one more argument, as in Scrapy."""
@@ -174,6 +191,10 @@ def without_flush(pipelines: Sequence[Any]) -> list[str]:
         for each in pipelines
         if hasattr(each, "close_spider") and not hasattr(each, "flush")
     ]
+
+
+def _rejected(item: Any, failure: Failure) -> Rejected:
+    return item if isinstance(item, Rejected) else Rejected.of(item, failure)
 
 
 def _checked(name: str, result: Any) -> Any:

@@ -28,6 +28,7 @@ from crawler.store.mending import mend_items
 logger = logging.getLogger("crawler")
 
 MOST_UNWRITTEN = 20_000  # items in the log that an output has yet to take
+_CLOSING_AFTER_MAX_TIME = 5.0  # seconds for each closing method
 _WORKERS_GRACE = 2 * GRACE + 1  # for their open requests, and then for their pipelines
 
 
@@ -46,8 +47,20 @@ class Crawl(Run):
     def stop(self, reason: str, at_once: bool = False) -> None:
         super().stop(reason, at_once)
         self._workers.stop(_WORKERS_GRACE)
+        if self._outputs:
+            self._outputs.hurry(GRACE)
 
     async def run(self) -> Report:
+        if (max_time := self.options.settings.max_time) is None:
+            return await self._run()
+        self.supervisor.hurry(time.monotonic() + max_time, _CLOSING_AFTER_MAX_TIME)
+        timer = asyncio.get_running_loop().call_later(max_time, self.stop, "max_time")
+        try:
+            return await self._run()
+        finally:
+            timer.cancel()
+
+    async def _run(self) -> Report:
         options, setup, job = self.options, self._setup, self.job
         try:
             await self._in_store(self._components.restore, job)
@@ -108,8 +121,6 @@ class Crawl(Run):
         background, processes = self._tasks(), self._tasks()
         if self._outputs:
             background.spawn(writing.follow(self._outputs))
-        if (max_time := self.options.settings.max_time) is not None:
-            background.spawn(self._stop_after(max_time))
         for _ in range(self.options.workers - 1):
             processes.spawn(self._workers.keep_one())
         ending = None
@@ -135,7 +146,7 @@ class Crawl(Run):
             if options.remote:
                 await self._let_others_leave()
                 await turn.enter_async_context(writing.in_turn(options.settings.root))
-            outputs = self._outputs or await self._open_outputs(targets)
+            outputs = self._outputs = self._outputs or await self._open_outputs(targets)
             try:
                 await self._in_store(conclude, store)
                 await self._in_store(mend_items, store, outputs.written)
@@ -164,6 +175,8 @@ class Crawl(Run):
     async def _open_outputs(self, targets: list[Target]) -> Outputs:
         outputs = Outputs(targets, self.log, self._components.formats)
         await outputs.open()
+        if self._stopped:
+            outputs.hurry(GRACE)
         return outputs
 
     async def _report(self, over: bool) -> Report:
@@ -192,10 +205,6 @@ class Crawl(Run):
     def _are_outputs_behind(self) -> bool:
         unwritten = self._logged - self._outputs.position if self._outputs else 0
         return unwritten > MOST_UNWRITTEN or self.is_reader_behind(self._logged)
-
-    async def _stop_after(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-        self.stop("max_time")
 
     def _tasks(self) -> Tasks:
         """A set of tasks in which an error stops the crawl."""

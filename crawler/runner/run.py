@@ -9,10 +9,12 @@ from typing import Any
 import uvloop
 
 from crawler import usercode
+from crawler.crash_marks import CrashMarks
 from crawler.engine.assembly import EngineOptions, assemble
 from crawler.engine.engine import GRACE, Engine
 from crawler.errors import CannotContinue, InternalError, UsageError
 from crawler.frontier.site_memory import SiteMemory
+from crawler.frontier.suspects import count_crashes
 from crawler.jobs import Job, secret_arguments
 from crawler.pipelines import Pipelines
 from crawler.pipelines.pipelines import without_flush
@@ -24,6 +26,7 @@ from crawler.store import metadata, tokens
 from crawler.store.database import LeaseLost
 from crawler.store.thread import StoreThread
 from crawler.store.worker import Worker
+from crawler.supervisor import Supervisor
 
 logger = logging.getLogger("crawler")
 
@@ -40,10 +43,16 @@ class Run:
         self._key = tokens.first()  # of this process, among those with open pipelines
         self._reason = ""  # why it has stopped early
         self._stopped = self._signalled = False
+        self.supervisor = Supervisor(options.settings.callback_timeout, CrashMarks(job.marks))
 
     @property
     def is_crawling(self) -> bool:
         return self._engine is not None
+
+    @property
+    def may_hang_at_exit(self) -> bool:
+        """Whether user code may have been left running."""
+        return self._stopped or self.supervisor.has_given_up
 
     def stop(self, reason: str, at_once: bool = False) -> None:
         self._reason, self._stopped = self._reason or reason, True
@@ -52,21 +61,21 @@ class Run:
             self._engine.stop(0 if at_once else GRACE)
 
     def stop_for_signal(self, number: signal.Signals) -> None:
-        """Stop, and give the user's closing code only a moment."""
         self._signalled = True
         self.stop(number.name)
 
     async def close(self) -> None:
+        self.supervisor.close()
         await self._in_store(self.job.held.close)
         self._thread.close()
 
     async def _open_pipelines(self) -> Pipelines:
         spider = self._components.spider
-        pipelines = Pipelines(spider, self._components.pipelines, bool(spider.settings.files))
+        pipelines = Pipelines(spider, self._components.pipelines, self.supervisor)
         try:
             await pipelines.open()
         except UsageError:
-            await close_users_code(spider, pipelines, None)
+            await close_users_code(spider, pipelines, self.supervisor, None)
             raise
         return pipelines
 
@@ -76,6 +85,7 @@ class Run:
             secrets=secret_arguments(self.options.arguments),
             allowed=self._components.allowed,
             pipelines=pipelines,
+            supervisor=self.supervisor,
             middleware=self._components.middleware,
             store_thread=self._thread,
             cache=self.options.cache_path,
@@ -89,6 +99,7 @@ class Run:
         Returns why the job is over, or None if the run was stopped before that.
         """
         store = self.job.store
+        await self._in_store(count_crashes, store, self.job.marks)
         if unflushed := without_flush(self._components.pipelines):
             await self._in_store(store.set_unflushed, self._key, unflushed)
         limit, max_depth = self.options.limit, self.options.settings.max_depth
@@ -110,22 +121,21 @@ class Run:
 
     async def _run_engine(self, options: EngineOptions, worker: Worker) -> bool:
         async with assemble(options, worker) as engine:
-            self._engine = engine
+            self._engine, self.supervisor.is_crawling = engine, True
             if self._stopped:
                 engine.stop(0)
             try:
                 return await engine.run()
             finally:
-                self._engine = None
+                self._engine, self.supervisor.is_crawling = None, False
 
     async def _before_rejoining(self) -> None:
         """Raise CannotContinue if what was not committed cannot be done again."""
 
     async def _close_users_code(self, pipelines: Pipelines, ending: str | None) -> list[str]:
-        """Returns the faults. After a signal, a stuck pipeline may not keep the outputs open."""
-        seconds = GRACE if self._signalled else None
+        """Returns the faults."""
         spider = self._components.spider
-        faults = await close_users_code(spider, pipelines, ending or "shutdown", seconds)
+        faults = await close_users_code(spider, pipelines, self.supervisor, ending or "shutdown")
         if pipelines.is_closed and without_flush(self._components.pipelines):
             with contextlib.suppress(CannotContinue):  # the store is away, as is known already
                 await self._in_store(self.job.store.set_unflushed, self._key, [])

@@ -9,6 +9,7 @@ from functools import partial
 from typing import IO
 
 from crawler.errors import CannotContinue
+from crawler.frontier.suspects import count_crashes
 from crawler.jobs import Job
 from crawler.runner import processes
 from crawler.store import tokens
@@ -33,10 +34,14 @@ class Workers:
         while not self._ending:
             token, began = tokens.first(), time.monotonic()
             code = await self._run(token)
+            was_on_a_page = await self._thread.insist(
+                count_crashes, self._job.store, self._job.marks
+            )
             await self._thread.insist(tokens.dismiss_process, self._job.store, token)
             if self._stopping or code == 0:
                 return
-            quick_deaths = quick_deaths + 1 if time.monotonic() - began < _QUICK else 0
+            is_quick = time.monotonic() - began < _QUICK and not was_on_a_page
+            quick_deaths = quick_deaths + 1 if is_quick else 0
             if code in (2, 3):
                 raise CannotContinue("A worker cannot go on; its reason is above.")
             if quick_deaths > _MOST_QUICK_DEATHS:
@@ -50,7 +55,7 @@ class Workers:
         self._send(signal.SIGCONT)
 
     def stop(self, seconds: float) -> None:
-        """ShareRequest them to stop, and kill those that take longer."""
+        """Ask them to stop, and kill those that take longer."""
         self._ending = self._stopping = True
         self._send(signal.SIGTERM)
         asyncio.get_running_loop().call_later(seconds, self._send, signal.SIGKILL)

@@ -1,7 +1,7 @@
 """Takes a callback's items through the pipelines, to the JSON or the rejects that are stored."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 from crawler.errors import Failure
@@ -31,10 +31,11 @@ class ItemProcessor:
         fetch = partial(self.fetch_for, output)
         on_missing = partial(self._frontier.add_failed, output.entry)
         files = partial(self._files, page, fetch, on_missing) if self._files else None
+        subject = output.subject()
         token = current_fetch.set(fetch)
         while raw:
             batch, raw = raw[: self._batch_size], raw[self._batch_size :]
-            largest = _collect(await self._pipelines.process(batch, files), output)
+            largest = _collect(await self._pipelines.process(batch, files, subject), output)
             self._batch_size = max(1, min(SPILL_BYTES // largest, 2 * self._batch_size, SPILL_ROWS))
             if raw and output.is_large:
                 await self.spill(output)
@@ -46,9 +47,13 @@ class ItemProcessor:
         self._frontier.add(output)
         await asyncio.sleep(0)  # an async callback that only yields would never let others run
 
-    def fetch_for(self, output: CallbackOutput, request: Request) -> Awaitable[Response]:
+    async def fetch_for(self, output: CallbackOutput, request: Request) -> Response:
         """Fetch a request that the output's callback, or a pipeline, awaits."""
-        return self._frontier.fetch(request, purposes.AWAITED, output.entry)
+        output.fetching += 1
+        try:
+            return await self._frontier.fetch(request, purposes.AWAITED, output.entry)
+        finally:
+            output.fetching, output.fetched = output.fetching - 1, output.fetched + 1
 
 
 def _collect(results: Iterable[str | Rejected], output: CallbackOutput) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from crawler import usercode
 from crawler.budget import MemoryBudget
-from crawler.errors import Failure
+from crawler.errors import Failure, Stuck
 from crawler.frontier import Attempt, CallbackOutput, Frontier, Reschedule
 from crawler.http.request import current_fetch, options_of
 from crawler.http.response import Response
@@ -18,6 +18,7 @@ from crawler.scraper.item_processor import ItemProcessor
 from crawler.scraper.output_filter import OutputFilter
 from crawler.scraper.turns import NO_PREPARATION, Preparation, Turns
 from crawler.spiders.base import Spider
+from crawler.supervisor import Supervisor
 from crawler.threads import ThreadPool
 
 _COMPRESSION = 6  # the usual ratio for HTML
@@ -30,6 +31,7 @@ class Scraper:
     spider: Spider
     frontier: Frontier
     pool: ThreadPool
+    supervisor: Supervisor
     output_filter: OutputFilter
     items: ItemProcessor
     page_budget: MemoryBudget
@@ -57,7 +59,8 @@ class Scraper:
                 response.release()
             return seen
 
-        return await self.pool.run(read)
+        page = attempt.entry.page
+        return await self.pool.run(partial(self.supervisor.mark, page.id if page else 0, read))
 
     async def handle(self, attempt: Attempt, subject: Response | Failure) -> CallbackOutput:
         """Give a response to its callback, or a failure to its errback.
@@ -82,7 +85,9 @@ class Scraper:
             run = CallbackRun(partial(callback, subject, **arguments), output, self.output_filter)
             try:
                 await self._run(attempt, run, preparation, page, on_loop)
-            except ENDINGS:
+            except ENDINGS as ending:
+                if isinstance(ending, Stuck):
+                    self._turns.end_abandoned()
                 self.frontier.discard(output)
                 raise
         finally:
@@ -122,7 +127,7 @@ class Scraper:
                 update_budget()
             if run.async_values:
                 current_fetch.set(partial(self.items.fetch_for, output))
-                await run.advance_async(on_value=update_budget)
+                await self.supervisor.call_async(output.subject(), run.advance_async(update_budget))
             else:
                 await self._in_pool(NO_PREPARATION, run, page)
         if output.raw_items:
@@ -136,7 +141,7 @@ class Scraper:
         self, preparation: Preparation, run: CallbackRun, page: Response | None
     ) -> Awaitable[None]:
         def work() -> None:
-            run.advance()
+            self.supervisor.call(run.output.subject(), run.advance)
             if page and self.items.fetches_files and run.output.raw_items:
                 with contextlib.suppress(Failure):  # an errback's page may be unreadable
                     page.urljoin("")  # which finds its base for `file_urls`, and keeps that
@@ -153,9 +158,10 @@ class Scraper:
 
     def _preparation(self, attempt: Attempt, response: Response, callback: str) -> Preparation:
         for_xpath = self._uses_xpath.get(callback, False)
+        parse = partial(_on_page, self._parse, attempt, response, for_xpath)
         return Preparation(
             unpack=partial(_on_page, _unpack, response),
-            parse=partial(_on_page, self._parse, attempt, response, for_xpath),
+            parse=partial(self.supervisor.mark, attempt.entry.id, parse),
         )
 
     def _parse(self, attempt: Attempt, response: Response, for_xpath: bool) -> None:

@@ -29,12 +29,19 @@ class _Job(NamedTuple):
     work: Callable[[], None]
 
 
+class _Abandoned(BaseException):
+    """Unwinds a thread that has woken from a job which was given up."""
+
+
 class Turns:
     """A job that waits for its turn holds no thread: the thread that has the turn runs it next."""
 
     def __init__(self, pool: ThreadPool) -> None:
         self._pool, self._loop = pool, asyncio.get_running_loop()
         self._turn = threading.Lock()
+        # The future of the job that has the turn, with any job that its thread has put aside for
+        # that. Whoever pops it ends the turn.
+        self._holder: dict[asyncio.Future[None], list[_Job]] = {}
         self._unprepared: deque[_Job] = deque()
         self._waiting: deque[_Job] = deque()
 
@@ -45,13 +52,24 @@ class Turns:
         self._pool.submit(self._serve)
         return future
 
-    def _serve(self) -> None:
+    def end_abandoned(self) -> None:
+        """End the turn of a job whose thread has been given up, and run those that wait."""
+        for future in self._holder.copy():
+            has_failed = future.done() and not future.cancelled() and future.exception()
+            if has_failed and (put_aside := self._holder.pop(future, None)) is not None:
+                self._unprepared += put_aside
+                self._turn.release()
+                self._pool.submit(partial(self._serve, bool(put_aside)))
+
+    def _serve(self, has_job: bool = True) -> None:
         """Prepare the next job. The last one to be prepared runs all that still wait."""
-        job = self._unprepared.popleft()
-        if not job.future.cancelled():
-            self._prepare(job)
-        while not self._unprepared and self._take_turn(_MOST_WAITING):
-            pass
+        try:
+            if has_job and not (job := self._unprepared.popleft()).future.cancelled():
+                self._prepare(job)
+            while not self._unprepared and self._take_turn(_MOST_WAITING):
+                pass
+        except _Abandoned:
+            return
 
     def _prepare(self, job: _Job) -> None:
         """Unpack a page, run the jobs that wait, and then parse the page.
@@ -62,15 +80,17 @@ class Turns:
         try:
             most_waiting = min(_MOST_WAITING, _WAITING_BYTES // (job.preparation.unpack() + 1))
             for _ in range(len(self._waiting)):  # and no more, or this job might never go on
-                if not self._take_turn(most_waiting):
+                if not self._take_turn(most_waiting, job):
                     break
             job.preparation.parse()
+        except _Abandoned:
+            raise
         except BaseException as error:
             self._pool.fail(job.future, error)
         else:
             self._waiting.append(job)
 
-    def _take_turn(self, most_waiting: int) -> bool:
+    def _take_turn(self, most_waiting: int, *put_aside: _Job) -> bool:
         """Run the job that has waited longest, and say whether the turn was had.
 
         This waits for the turn only if more than `most_waiting` jobs do.
@@ -80,6 +100,9 @@ class Turns:
             return False
         if waiting:
             job = waiting.popleft()
+            self._holder[job.future] = list(put_aside)
             self._pool.resolve(job.future, job.work)
+            if self._holder.pop(job.future, None) is None:
+                raise _Abandoned
         self._turn.release()
         return True

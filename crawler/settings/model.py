@@ -86,6 +86,7 @@ class Settings(BaseModel):
     keep_jobs: Count = Field(default=3, gt=0)
     max_depth: Count | None = Field(default=None, ge=0)
     max_time: Seconds | None = None
+    callback_timeout: Seconds = Field(default=600, gt=0)
     parallel_callbacks: bool = False
     allow_private: bool = False
     browser: Text | None = None

@@ -74,7 +74,7 @@ def _header_lines(headers: dict[str, str]) -> dict[str, str]:
 
 def proxy_url(text: str) -> str:
     url = text if "://" in text else f"http://{text}"
-    if not re.fullmatch(r"(https?|socks5h?)://(\S+@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", url):
+    if not re.fullmatch(r"(https?|socks5h?)://(.+@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", url):
         raise ValueError("write a proxy as http://, https:// or socks5://user:password@host:port")
     return url
 

@@ -10,6 +10,7 @@ class Shared(StrEnum):
     DOMAIN = "domain"  # by domain: its learnt limits and pauses
     WORK = "work"  # by domain: the best priority among requests that were just queued
     LOGIN = "login"  # the latest login's number and headers
+    CRASHES = "crashes"  # by request: how many processes have died while working on it
     ROBOTS = "robots"  # by origin and agent, if the job has several workers: the rules
     PASSWORD = "password"  # by origin and session: a start URL had one
     FILE = "file"  # by a digest of its URL: a retry has fetched it, and its items do not say so yet

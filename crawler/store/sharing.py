@@ -12,7 +12,7 @@ from crawler.store.database import Row, is_among, pack, pack_values
 from crawler.store.shared_state import Shared
 from crawler.store.store import Store
 
-_HEARD = (Shared.WORK, Shared.DOMAIN, Shared.COOKIE, Shared.PASSWORD)
+_HEARD = (Shared.WORK, Shared.DOMAIN, Shared.COOKIE, Shared.PASSWORD, Shared.CRASHES)
 
 
 def negotiate(
@@ -65,7 +65,7 @@ def merge_shared(store: Store, token: int, batch: WriteBatch, tick: int) -> tupl
         if worker == token or kind not in _HEARD:
             continue
         if (kind, name) in ours:
-            if kind in (Shared.COOKIE, Shared.PASSWORD):  # the later one wins, and that is ours
+            if kind not in (Shared.WORK, Shared.DOMAIN):  # the later one wins, and that is ours
                 continue
             ours[kind, name] = _merged(kind, ours[kind, name] or value, value)
         heard.append((kind, name, value))

@@ -82,7 +82,7 @@ def shown_gate(response: Response, named: Gate | None) -> Gate | None:
 
 
 def is_notice(response: Response) -> bool:
-    """Whether the page may only ask us to wait: it says so briefly, or is a sentence and no more."""
+    """Whether the page may only ask us to wait: it says so briefly, or is one bare sentence."""
     if not response.is_html:
         return len(response.body) <= _BARE
     tree = response.document.tree

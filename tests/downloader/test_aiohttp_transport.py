@@ -5,11 +5,14 @@ import contextlib
 import gzip
 import os
 import socket
+import ssl
+import time
 
 import pytest
 from aiohttp import ThreadedResolver
 
 from crawler import Failure, NetworkError
+from crawler.downloader import aiohttp_transport
 from crawler.downloader.aiohttp_transport import AiohttpTransport, Connector
 from crawler.downloader.transport import WireRequest
 from crawler.errors import ProxyFailure
@@ -24,17 +27,19 @@ class Client:
 
     def send(self, url, method="GET", body=b"", connect_timeout=20):
         lines = [(b"Host", b"x"), (b"Content-Length", b"%d" % len(body))]
-        return self.transport.send(WireRequest(method, url, lines, body), connect_timeout)
+        return self.transport.send(
+            WireRequest(method, url, lines, body, method != "POST"), connect_timeout
+        )
 
     async def read(self, url, **options):
         async with contextlib.aclosing(await self.send(url, **options)) as response:
             return response, b"".join([chunk async for chunk in response])
 
 
-def with_client(work, proxy=None):
+def with_client(work, proxy=None, resolver=ThreadedResolver):
     async def main():
-        async with asyncio.timeout(20), Connector(ThreadedResolver(), most_sockets=3) as pool:
-            return await work(Client(AiohttpTransport(pool, True, proxy)))
+        async with asyncio.timeout(20), Connector(resolver(), most_sockets=3) as pool:
+            return await work(Client(AiohttpTransport(pool, ssl.create_default_context, proxy)))
 
     return asyncio.run(main())
 
@@ -177,20 +182,84 @@ def test_the_parser_takes_its_settings(serve, method, raw, body):
     assert (response.status, received) == (200, body)
 
 
+CHUNKED = OPENING + b"Transfer-Encoding: chunked\r\n"
+LARGE = b"ok" * 500_000
+
+
+@pytest.mark.parametrize("body", [b"ok", LARGE], ids=["small", "large"])
 @pytest.mark.parametrize(
-    "raw",
+    "spoil",
     [
-        b"SSH-2.0-OpenSSH\r\n\r\n",
-        reply("ok", x_long="a" * 300_000),
-        OPENING + b"Content-Length: 9\r\n\r\ncut",
-        OPENING + b"Transfer-Encoding: chunked\r\n\r\n3\r\ncut\r\n",
-        OPENING + b"Transfer-Encoding: chunked\r\n\r\n3\r\ncut\r\nzz\r\n",
+        lambda body: reply(body) + b"<!-- cached -->",
+        lambda body: reply(body, connection="close") + b"\r\n<!-- cached -->\r\n",
+        lambda body: reply(body, 200, f"content-length: {len(body)}"),
+        lambda body: reply(body, content_length=f"{len(body)}, {len(body)}"),
+        lambda body: (
+            CHUNKED + b"Content-Length: 1\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+        ),
+        lambda body: reply(body, 200, "Bad Name: 1", ": 2", "no colon", "caf\xe9: 3", "X : 4"),
+        lambda body: b"HTTP/1.1 103 -\r\n\r\n" + reply(body, 200, "(a): 1"),
     ],
-    ids=["not HTTP", "too long", "cut", "cut chunks", "bad chunk"],
+    ids=["after", "after close", "twice", "listed", "beside chunks", "bad names", "interim"],
 )
-def test_what_cannot_be_parsed_is_a_network_error(serve, raw):
-    with pytest.raises(NetworkError, match="connection dropped"):
-        read(serve({"/": Hangup(raw)}) / "")
+def test_what_browsers_read_is_read_and_spoils_no_later_response(serve, spoil, body):
+    site = serve({"/": spoil(body), "/next": "next"})
+
+    async def both(client):
+        return [(await client.read(site / path))[1] for path in ("", "next")]
+
+    assert with_client(both) == [body, b"next"]
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        (b"SSH-2.0-OpenSSH\r\n\r\n", "not valid HTTP"),
+        (reply("ok", x_long="a" * 300_000), "not valid HTTP"),
+        (reply("ok", 200, "Content-Length: 1"), "not valid HTTP"),
+        (CHUNKED + b"\r\n3\r\ncut\r\nzz\r\n", "not valid HTTP"),
+        (CHUNKED + b"\r\n%x\r\n%b\r\nzz\r\n" % (len(LARGE), LARGE), "not valid HTTP"),
+        (Hangup(OPENING + b"Content-Length: 9\r\n\r\ncut"), "cut short"),
+        (Hangup(reply("cut", 200, "Content-Length: 9", content_length=9)), "cut short"),
+        (Hangup(CHUNKED + b"\r\n3\r\ncut\r\n"), "cut short"),
+    ],
+    ids=["SSH", "long", "two lengths", "chunk", "late chunk", "cut", "cut, odd", "cut chunks"],
+)
+def test_what_cannot_be_read_fails_at_once_with_its_cause(serve, raw, cause):
+    with pytest.raises(NetworkError, match=cause):
+        read(serve({"/": raw}) / "")
+
+
+def test_a_post_gets_no_connection_that_may_be_closing(serve, monkeypatch):
+    site = serve({"/closing": Hangup(reply("ok")), ...: "ok"})
+
+    async def posts(client):
+        await client.read(site / "")
+        await client.read(site / "closing", method="POST")
+        time.sleep(0.2)  # the loop has yet to see the end
+        await client.read(site / "", method="POST")
+        monkeypatch.setattr(aiohttp_transport, "SAFELY_IDLE", 0)
+        await client.read(site / "")
+        await client.read(site / "", method="POST")
+
+    monkeypatch.setattr(aiohttp_transport, "SAFELY_IDLE", 60)
+    with_client(posts)
+    assert connections(site) == [1, 1, 2, 2, 3]
+
+
+def test_a_name_is_looked_up_again_when_its_address_refuses(serve):
+    site, addresses = serve({"/": "ok"}, "127.0.0.2"), ["127.0.0.2", "127.0.0.3"]
+
+    class Moving(ThreadedResolver):
+        async def resolve(self, host, port=0, family=socket.AF_INET):
+            return await super().resolve(addresses.pop(), port, family)
+
+    async def twice(client):
+        with pytest.raises(NetworkError, match="connection refused"):
+            await client.read(url := f"http://shop.test:{site.port}/")
+        return (await client.read(url))[1]
+
+    assert with_client(twice, resolver=Moving) == b"ok"
 
 
 def test_the_route_holds_the_password_of_a_plain_proxy(serve):

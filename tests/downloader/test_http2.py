@@ -1,7 +1,9 @@
 import pytest
 
+from crawler import Request
 from crawler.downloader import httpx_pools
-from tests.site import anchors
+from tests.conftest import Follower
+from tests.site import after, anchors
 
 MIRROR = 'location / { return 200 "<p>$server_protocol $connection"; }'
 
@@ -29,6 +31,25 @@ def test_a_server_that_ends_busy_connections_costs_no_page(servers, crawl2):
     site = servers.nginx(f"keepalive_requests 20; {MIRROR}")
     crawled = crawl2(*(f"{site}/{n}" for n in range(100)))
     assert (len(crawled.items), crawled.causes()) == (100, {})
+
+
+def test_goaway_costs_no_post(servers, crawl, certificates):
+    class Posting(Follower):
+        def start(self):
+            for n in range(60):
+                yield Request(f"{site}/{n}", method="POST" if n % 3 else "GET")
+
+    site = servers.nginx(f"keepalive_requests 5; {MIRROR}")
+    crawled = crawl(spider=Posting, http2=True, verify=certificates.ca, adaptive=False, retries=9)
+    assert (len(crawled.items), crawled.causes()) == (60, {})
+    assert {each.split()[0] for each in crawled.values()} == {"HTTP/2.0"}
+
+
+def test_waiting_for_a_stream_does_not_count_against_the_timeout(serve, servers, crawl2):
+    slow = serve({...: after(0.3)})
+    site = servers.nginx(f"http2_max_concurrent_streams 1; location / {{ proxy_pass {slow.url}; }}")
+    crawled = crawl2(*(f"{site}/{n}" for n in range(8)), timeout=1.5, retries=0, adaptive=False)
+    assert (crawled.values(), len(slow.visits())) == (["ok"] * 8, 8)
 
 
 def test_bodies_that_are_broken_off_do_not_block_the_connection(servers, crawl2):

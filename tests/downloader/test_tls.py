@@ -1,7 +1,11 @@
+import ssl
+import subprocess
+
 import pytest
 
 from crawler import UsageError
 from crawler.downloader.failures import BAD_CERTIFICATE
+from tests.programs import needs
 
 each_transport = pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
 
@@ -41,3 +45,22 @@ def test_a_client_certificate(servers, crawl, certificates, http2):
 def test_a_missing_file_is_named_before_anything_is_sent(serve, crawl, setting):
     with pytest.raises(UsageError, match=f"{setting}: cannot read .*missing.pem"):
         crawl(serve({}).url, domains={"default": {setting: "missing.pem"}})
+
+
+@each_transport
+@pytest.mark.parametrize("cipher", ["ECDHE-RSA-AES128-SHA", "AES128-SHA"])
+def test_an_old_server_with_a_home_made_authority(serve, crawl, tmp_path, transport, cipher):
+    for command in (
+        "req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.pem -subj /CN=Home",
+        "req -x509 -newkey rsa:2048 -nodes -keyout site.key -out site.pem -subj /CN=site -CA ca.pem"
+        " -CAkey ca.key -addext subjectAltName=IP:127.0.0.1",
+    ):
+        words = [needs("openssl"), *command.split()]
+        subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "site.pem", tmp_path / "site.key")
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers(cipher)
+    site = serve({"/": "<p>ok"}, tls=context)
+    rule = {"transport": transport, "verify": "ca.pem", "robots": False}
+    assert crawl(site.url, **rule).values() == ["ok"]

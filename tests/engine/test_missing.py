@@ -175,7 +175,7 @@ def test_what_an_errback_makes_of_a_spell_is_taken_back(serve, crawl):
 def test_a_spell_before_the_first_page(serve, crawl):
     site = serve({})
     site.pages[...] = spell(site, "/p/0", status(404), requests=20)
-    assert crawl(*(site / f"p/{n}" for n in range(40))).values() == paths(40)
+    assert crawl(*(site / f"p/{n}" for n in range(40)), robots=False).values() == paths(40)
 
 
 def test_a_spell_that_takes_every_page_of_a_callback(serve, crawl, monkeypatch):

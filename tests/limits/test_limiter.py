@@ -183,6 +183,16 @@ def test_a_captcha_counts_as_a_refusal_and_not_as_a_page():
     assert limiter.paused_until > now + 10
 
 
+def test_the_kind_of_refusal_that_has_cut_the_limit_is_named():
+    limiter = hasty(8)
+    (sent,) = one_by_one(limiter, [Signal.OK])
+    limiter.failures_name = "captchas"
+    limiter.refused(0.02, sent)
+    limiter.failures_name = "503s"
+    one_by_one(limiter, [Signal.OK, Signal.DOUBTFUL, Signal.OK], 0.02)
+    assert limiter.held_by(1) == "the site's captchas"
+
+
 def test_stray_503s_are_no_refusals():
     limiter = Limiter(8)
     one_by_one(limiter, ([Signal.OK] * 9 + [Signal.DOUBTFUL]) * 50)

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from crawler.limits.shares import ShareRequest, grant
+from crawler.limits.shares import Divisible, ShareRequest, grant
 
 
 @dataclass
@@ -77,3 +77,11 @@ def test_a_worker_whose_callback_waits_takes_over(budget, divisible):
     assert job.settle() == {1: budget, 2: 0}
     job.members[2].urgent = True
     assert job.settle() == {1: 0, 2: budget}
+
+
+def test_one_worker_that_has_been_refused_makes_the_domain_whole_again():
+    job = Job(8)
+    job.members = {1: Member(Divisible.YES), 2: Member(Divisible.UNKNOWN)}
+    assert job.settle() == {1: 4, 2: 4}
+    job.members[2].divisible = Divisible.NO
+    assert sorted(job.settle().values()) == [0, 8]

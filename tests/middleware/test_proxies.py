@@ -1,3 +1,6 @@
+import base64
+import socket
+
 import pytest
 
 from crawler import Request
@@ -5,7 +8,7 @@ from crawler.middleware import proxies
 from tests.conftest import Follower
 from tests.programs import free_port
 from tests.servers import PASSWORD, stored_bytes
-from tests.site import Hangup, anchors, reply
+from tests.site import Hangup, anchors, reply, status
 
 # Says who came, and with which password.
 MIRROR = 'location / { return 200 "<p>$remote_addr$http_proxy_authorization"; }'
@@ -39,9 +42,42 @@ def test_each_kind_carries_http_and_https_and_keeps_its_password(servers, throug
     assert through(servers.proxy(scheme), *sites, http2=http2).values() == [A, A]
 
 
+ODD_PASSWORD = "p@s/s#w:d? [密码] 100%"
+
+
 def test_a_password_may_be_pasted_as_it_is(servers, through):
-    proxy = servers.proxy("socks5", password="p@s/s#w:d?")
+    proxy = servers.proxy("socks5", password=ODD_PASSWORD)
     assert through(proxy, servers.nginx(MIRROR)).values() == [A]
+
+
+@pytest.mark.parametrize("transport", ["aiohttp", "httpx"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_password_may_be_any_text_and_is_not_shown(serve, through, transport, scheme, caplog):
+    proxy = serve({...: status(407)})
+    url = proxy.url.replace("//", f"//me:{ODD_PASSWORD}@")
+    crawled = through(url, f"{scheme}://127.0.0.1:{free_port()}", transport=transport, robots=False)
+    login = base64.b64decode(proxy.log[0].headers["proxy-authorization"].removeprefix("Basic "))
+    assert login.decode() == f"me:{ODD_PASSWORD}"
+    assert "s#w" not in f"{caplog.text} {crawled.report}"
+
+
+def test_a_post_is_not_lost_to_a_silent_socks_proxy(servers, through):
+    class Posting(Follower):
+        def start(self):
+            return (Request(f"{site}/{n}", method="POST") for n in range(2))
+
+    site = servers.nginx(MIRROR, tls=False)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        both = [f"socks5://127.0.0.1:{silent.getsockname()[1]}", servers.proxy("http")]
+        assert through(both, spider=Posting, timeout=1, robots=False).values() == [A, A]
+
+
+def test_no_proxy_takes_networks(serve, servers, crawl, monkeypatch):
+    inside, outside = (serve({"/": "<p>direct"}, f"127.0.{n}.9") for n in (1, 2))
+    monkeypatch.setenv("HTTP_PROXY", serve({...: "<p>proxied"}).url)
+    monkeypatch.setenv("NO_PROXY", "example.test,::1/128, 127.0.1.0/24")
+    seen = {item["url"]: item["p"] for item in crawl(inside.url, outside.url).items}
+    assert seen == {inside / "": "direct", outside / "": "proxied"}
 
 
 def test_a_list_rotates(servers, through):
@@ -80,9 +116,7 @@ def test_a_failing_proxy_costs_no_request(servers, serve, through, fault):
 def test_a_page_that_always_fails_is_not_blamed_on_the_proxies_for_ever(servers, serve, through):
     site = serve({"/": anchors("/bad"), "/bad": Hangup()})
     both = [servers.proxy("socks5", A), servers.proxy("socks5", B)]
-    assert through(both, site.url, retries=1).causes() == {
-        "connection dropped or answer garbled": 1
-    }
+    assert through(both, site.url, retries=1).causes() == {"connection dropped": 1}
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5"])

@@ -43,6 +43,13 @@ def test_a_small_terminal_keeps_the_reasons_and_the_time_left(width):
     assert lines[0].endswith("left") and lines[-1].endswith("the site's refusals")
 
 
+@pytest.mark.parametrize(
+    ("limit", "rate", "shown"), [(0.2, 9.6, "10/s"), (8, 0.5, "30/min"), (3.5, 175, "3.5")]
+)
+def test_a_limit_below_one_request_is_shown_as_a_rate(limit, rate, shown):
+    assert live._limit(DomainRow("a", 0, limit, 0.02, 0, "", rate)) == shown
+
+
 def test_the_live_view_reads_no_markup():
     assert drawn(100, title="[/b]\x1b[2J")[0].startswith(r"[/b]\x1b[2J")
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -165,7 +166,7 @@ def test_the_same_command_starts_a_new_job_unless_it_is_named(serve, here, cli, 
 
 def test_a_finished_job_makes_way_only_once_it_is_left(server, monkeypatch):
     monkeypatch.setattr(shared, "LEAVING", 0.2)
-    jobs = shared.SharedJobs(server.url, "shop")
+    jobs = shared.SharedJobs(server.url, "shop", Path())
     first = jobs.for_crawl(JobOptions())
     with first.held:
         first.store.put(metadata.FINISHED, 1)

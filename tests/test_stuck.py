@@ -49,8 +49,8 @@ def assert_stuck_in(crawled, file):
 def test_a_stuck_plain_callback_costs_only_its_page(site, crawl, never, how, parallel):
     class Stuck(Shop):
         def product(self, response):
-            while response.url.endswith("/p/7") and not never.wait(None if how == "blocks" else 0):
-                pass
+            while response.url.endswith("/p/7") and not never.is_set():
+                how == "blocks" and never.wait()
             yield from super().product(response)
 
     crawled = crawl(site.url, spider=Stuck, callback_timeout=1, parallel_callbacks=parallel)

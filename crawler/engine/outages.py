@@ -31,9 +31,10 @@ class OutageDetector:
         breaker, before = domain.breaker, domain.breaker.state
         if not attempt.from_cache:
             domain.limiter.answered(attempt.sent)
-        was_forbidden = entry.was_forbidden or breaker.is_forbidden
-        if is_page and was_forbidden:
+        if is_page and (entry.symptom is Symptom.FORBIDDEN or breaker.is_forbidden):
             domain.limiter.limits_by_403 = True
+        if is_page and entry.symptom is Symptom.GATE and not entry.logins:
+            domain.wrong_pages.limits_by_gate = True
         if entry.purpose is purposes.PROBE:
             breaker.probe_succeeded(attempt.sent, entry.url)
         elif is_page and entry.purpose.for_spider:
@@ -73,7 +74,7 @@ class OutageDetector:
         if outcome.refusals:
             self._find_neighbours(attempt, outcome)
             domain.limiter.shut_out(
-                now, attempt.sent, may_be_outage=outcome is outcomes.UNAVAILABLE
+                now, attempt.began, may_be_outage=outcome is outcomes.UNAVAILABLE
             )
         entry.first_failed = min(entry.first_failed, now)
         if symptom is Symptom.GATE:

@@ -35,7 +35,7 @@ class RetryPolicy:
         decision = await self._after(attempt, outcome, result)
         if isinstance(decision, Reschedule):
             entry = attempt.entry
-            entry.last_failed, entry.was_forbidden = failed_at, outcome is outcomes.FORBIDDEN
+            entry.last_failed, entry.symptom = failed_at, outcome.symptom
             is_doubted = outcome.is_wrong_page or outcome.symptom is Symptom.MISSING
             if is_doubted or entry.temporary_from:  # it may lead elsewhere next time
                 entry.restart()
@@ -112,7 +112,8 @@ class RetryPolicy:
             if not (siblings.is_long or breaker.state is BreakerState.GIVEN_UP):
                 return gated.or_skipped
         # A run is the circuit breaker's business, and a page that is always shut says no more.
-        if not (run.is_long or entry.failures or entry.refusals):
+        is_news = not (run.is_long or entry.failures or entry.refusals)
+        if is_news or attempt.domain.wrong_pages.limits_by_gate:
             _slow_down(attempt, outcome)
         return await self._retry_or_fail(attempt, outcome, gated, fault)
 
@@ -155,7 +156,7 @@ class RetryPolicy:
 def _slow_down(attempt: Attempt, outcome: Outcome) -> None:
     """Tell the limiter of a refusal that came in the shape of a page."""
     attempt.domain.limiter.failures_name = outcome.refusals
-    attempt.domain.limiter.refused(time.monotonic(), attempt.sent)
+    attempt.domain.limiter.refused(time.monotonic(), attempt.began, attempt.sent)
 
 
 def _not_resent(attempt: Attempt) -> str:

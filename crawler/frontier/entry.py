@@ -11,6 +11,7 @@ from crawler.frontier.purposes import PAGE, Purpose
 from crawler.http import urls
 from crawler.http.request import Request, is_repeatable, options_of
 from crawler.http.response import Response
+from crawler.limits.breaker import Symptom
 from crawler.store.batch import START_URL, Doubt
 from crawler.store.database import Row
 from crawler.store.keys import callback_of
@@ -50,7 +51,8 @@ class QueueEntry:
     awaited_in: Domain | None = None  # the domain of the page that waits for it
     awaited_by: QueueEntry | None = None  # that page
     leads_to: str | None = None  # for a probe: where its page was redirected to
-    was_forbidden: bool = False
+    symptom: Symptom | None = None  # of its last failure
+    asked_at: float = -math.inf  # when its first URL was last sent
     first_failed: float = math.inf
     doubts: tuple[Doubt, ...] = ()  # about the pages that this try has got, awaited ones too
     cache_keys: tuple[bytes, ...] = ()  # of the responses that it has had
@@ -83,6 +85,11 @@ class QueueEntry:
     @property
     def has_failed(self) -> bool:
         return bool(self.failures or self.refusals or self.misses or self.restarts or self.logins)
+
+    @property
+    def is_on_detour(self) -> bool:
+        """Whether a temporary redirect has led it to another URL of the same host."""
+        return bool(self.temporary_from) and self.host == urls.host(self.first_url)
 
     @property
     def first_url(self) -> str:
@@ -188,6 +195,11 @@ class Attempt:
             return ""
         meta = options_of(self.request).get("meta")
         return callback_of(self.method_name, meta) if meta else self.method_name
+
+    @property
+    def began(self) -> float:
+        """When this try was sent to its first URL. A refusal by redirect is as old as that."""
+        return self.entry.asked_at if self.entry.history else self.sent
 
     @property
     def may_repeat(self) -> bool:

@@ -288,6 +288,7 @@ class Frontier:
     def redirect(self, attempt: Attempt, redirect: Redirect) -> Failure | None:
         """Point the entry at the next hop. Returns the reason if that must not be fetched."""
         entry, hop = attempt.entry, redirect.hop
+        entry.asked_at = attempt.began
         if redirect.is_temporary and not only_tidies(entry.url, hop.url):
             entry.temporary_from = entry.temporary_from or entry.url
         if not entry.purpose.stored:

@@ -263,6 +263,8 @@ class Scheduler:
             self._count(entry, 1)
         elif domain.head:
             entry = heappop(domain.head)[2]
+            if is_probing and entry.is_on_detour and entry.asked_at < breaker.probing_since:
+                entry.restart()  # its next hop would tell how the site was, not how it is
         else:
             return None  # there has turned out to be no page to probe
         domain.limiter.start(now)

@@ -66,7 +66,7 @@ class CircuitBreaker:
         self.probe_pages: dict[str, ProbePage] = {}  # the latest, by kind of success
         self.fallback_page: ProbePage | None = None  # robots.txt, where only POSTs have worked
         self.cause = ""
-        self.probe_at = -math.inf
+        self.probe_at = self.probing_since = -math.inf
         self._patience = patience
         self._fault = Fault(0, 0, Symptom.ERROR)  # the latest
         self._failing: set[str] = set()
@@ -187,7 +187,7 @@ class CircuitBreaker:
         if self.state is BreakerState.CLOSED:
             self._fault, self._probes, page = fault, 0, self.probe_page(fault)
             self.state = BreakerState.PROBING if page else BreakerState.OPEN
-            self.probe_at = now if page else now + 0.5
+            self.probing_since, self.probe_at = now, now if page else now + 0.5
 
     def next_probe(self, now: float, queue_is_empty: bool) -> ProbePage | None:
         """Count a probe, and return the page to ask for. None: send a queued request instead.

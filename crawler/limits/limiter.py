@@ -171,12 +171,12 @@ class Limiter:
             self._refusals.window.grow(now - sent)  # or a crawl of files would never speed up
         self._settle()
 
-    def refused(self, now: float, sent: float) -> None:
+    def refused(self, now: float, sent: float, last_hop_sent: float | None = None) -> None:
         """Count a request that has finished as a refusal after all, as for a captcha."""
         if not self.adaptive:
             return
         window = self._refusals.window
-        if sent > window.cut_at and window.pages:
+        if (last_hop_sent or sent) > window.cut_at and window.pages:
             window.pages -= 1
         self._refused(now, sent, 0.0)
         self._settle()

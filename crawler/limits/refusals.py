@@ -32,7 +32,9 @@ class RefusalController:
     @property
     def shut_out(self) -> bool:
         """Whether the site keeps refusing, so that one request at a time is enough to ask."""
-        return self.window.wait > 2 * FIRST_WAIT and not self.window.pages
+        window = self.window
+        is_long = window.wait > 2 * FIRST_WAIT or window.size < GENTLE_SIZE
+        return is_long and not window.pages
 
     def served(self) -> None:
         """Count a page that was asked for since the last cut."""
@@ -53,7 +55,8 @@ class RefusalController:
         if window.pages or window.cut_at == -math.inf:
             window.refused(now, sent, load, in_use, latency, pause)
         else:
-            window.wait = min(max(FIRST_WAIT, window.gap, 2 * window.wait), LONGEST_WAIT)
+            first = FIRST_WAIT * (2 if window.size < GENTLE_SIZE else 1)  # it costs little there
+            window.wait = min(max(first, window.gap, 2 * window.wait), LONGEST_WAIT)
         return window.wait
 
     def doubtful(self, now: float, sent: float, load: int, in_use: float, latency: float) -> float:

@@ -42,6 +42,7 @@ class _Gaps:
 class WrongPages:
     def __init__(self) -> None:
         self.is_unreliable = False  # the site has said "not found" of pages that it has
+        self.limits_by_gate = False  # a page that met a gate has come later, with no login
         self._gates: defaultdict[str, GateRun] = defaultdict(GateRun)
         self._gaps: defaultdict[str, _Gaps] = defaultdict(_Gaps)
         self._missing_since: dict[str, float] = {}  # when the present run's first was sent

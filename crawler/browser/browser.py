@@ -7,8 +7,8 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
-import httpx
 from playwright import async_api as playwright
+lazy import httpx
 
 from crawler import usercode
 from crawler.browser.cookies import SharedCookies

@@ -15,13 +15,13 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 import aiohttp
-import httpx
 from aiohttp.abc import AbstractResolver
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, HttpResponseParser, RawResponseMessage
 from aiohttp.http_parser import HttpResponseParserPy
 from yarl import URL
+lazy import httpx
 
 from crawler.clock import Deadline
 from crawler.downloader.failures import CUT_SHORT, DROPPED, NOT_HTTP, explain

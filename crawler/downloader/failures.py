@@ -7,7 +7,7 @@ import ssl
 from collections.abc import Iterator
 
 import aiohttp
-import httpx
+lazy import httpx
 
 from crawler.errors import (
     BadCertificate,

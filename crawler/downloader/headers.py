@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import can_ada
-import httpx
 
 from crawler.downloader.named_hosts import NamedHosts
 from crawler.frontier import Attempt
@@ -62,7 +61,10 @@ class HeaderBuilder:
 
 
 def _lines(headers: Mapping[str, str | bytes]) -> _Lines:
-    return {name.lower(): (name, value) for name, value in httpx.Headers(headers, "utf-8").raw}  # type: ignore[arg-type]
+    return {
+        name.lower().encode(): (name.encode(), value.encode() if isinstance(value, str) else value)
+        for name, value in headers.items()
+    }
 
 
 def _join_cookies(given: bytes, from_jar: bytes) -> bytes:

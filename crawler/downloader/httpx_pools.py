@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-import httpx
+lazy import httpx
 
 from crawler.clock import Deadline
 from crawler.downloader.failures import explain

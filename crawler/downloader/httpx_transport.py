@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-import httpx
+lazy import httpx
 
 from crawler.clock import Deadline
 from crawler.downloader.failures import explain

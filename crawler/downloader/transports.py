@@ -4,8 +4,8 @@ import ssl
 from functools import partial
 from pathlib import Path
 
-import httpx
 from cachetools import FIFOCache
+lazy import httpx
 
 from crawler import usercode
 from crawler.downloader.address_filter import AddressFilter
@@ -17,6 +17,8 @@ from crawler.downloader.transport import Transport
 from crawler.errors import CannotContinue, Failure, UsageError
 from crawler.http import urls
 from crawler.settings import DomainSettings, Settings
+
+type Override = httpx.AsyncBaseTransport | None  # for every request, in tests
 
 _BUILT_IN = ("aiohttp", "httpx")
 # Python's own, and then the others that Chromium offers.
@@ -43,7 +45,7 @@ class Transports:
         settings: Settings,
         address_filter: AddressFilter,
         most_sockets: int,
-        override: httpx.AsyncBaseTransport | None = None,
+        override: Override = None,
     ) -> None:
         self._root, self._override = settings.root, override
         self._direct = Connector(address_filter, most_sockets)

@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
 from aiohttp.resolver import AsyncResolver
 
 from crawler.browser import Renderer
@@ -16,7 +15,7 @@ from crawler.budget import MemoryBudget
 from crawler.clock import Clock
 from crawler.downloader import AddressFilter, Downloader, FileStore, NamedHosts
 from crawler.downloader.headers import HeaderBuilder
-from crawler.downloader.transports import Transports
+from crawler.downloader.transports import Override, Transports
 from crawler.engine.backpressure import Backpressure
 from crawler.engine.engine import Engine
 from crawler.engine.lifecycle import Lifecycle
@@ -73,7 +72,7 @@ class EngineOptions:
     store_thread: ThreadPool
     cache: Path | None
     memory: SiteMemory | None
-    transport: httpx.AsyncBaseTransport | None  # for every request, in tests
+    transport: Override
     runs_start: bool = False
     url_list: Callable[[], Iterable[Request | InvalidUrl]] | None = None
     outputs_behind: Callable[[], bool] = lambda: False

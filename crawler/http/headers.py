@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
-import httpx
+lazy import httpx
 
 RawHeaders = list[tuple[bytes, bytes]]
 

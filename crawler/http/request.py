@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-import httpx
+lazy import httpx
 
 from crawler.http import urls
 
 if TYPE_CHECKING:
     from crawler.http.response import Response
 
+type GivenHeaders = Mapping[str, str] | httpx.Headers  # as an alias, it does not load httpx
 Callback = Callable[..., Any] | str
 Fetch = Callable[["Request"], Awaitable["Response"]]
 
@@ -59,7 +60,7 @@ class RequestOptions(TypedDict, total=False):
     """The keyword arguments of a request."""
 
     method: str
-    headers: Mapping[str, str] | httpx.Headers | None
+    headers: GivenHeaders | None
     body: bytes | str | None
     cookies: Mapping[str, str] | None
     meta: Mapping[str, Any] | None

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
-import httpx
 from selectolax.lexbor import LexborHTMLParser
 from w3lib.encoding import html_encoding, html_to_unicode
+lazy import httpx
 
 from crawler.http import urls
 from crawler.http.compression import PIECE, Decoder, decompress

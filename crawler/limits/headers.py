@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-import httpx
+lazy import httpx
 
 PREFIXES = ("ratelimit-", "x-ratelimit-", "x-rate-limit-")
 # No quota lasts for thirty years, so a number this large is a point in time.

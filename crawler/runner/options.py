@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import httpx
-
 from crawler import home, usercode
+from crawler.downloader.transports import Override
 from crawler.http import urls
 from crawler.jobs import JobOptions, Jobs, secret_arguments
 from crawler.outputs import Target
@@ -38,7 +37,7 @@ class RunOptions:
     workers: int = 1
     started_workers: list[Process] = field(default_factory=list)  # they wait for a job
     remote: bool = False  # the store is a database that other machines share
-    transport: httpx.AsyncBaseTransport | None = None
+    transport: Override = None
 
     def __post_init__(self) -> None:
         self.settings.hide(secret_arguments(self.arguments).values())

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from crawler.errors import Failure
 
 MAX_DEPTH = 10_000
 
+# Mutation events take a twentieth of the time, and only copy an <option> into <selectedcontent>.
+_PLAIN = LexborDocumentOptions.WO_EVENTS
 _SMALL = 2**17  # a page of this size cannot cost much, and is not looked at
 _STEP, _SAMPLE = 2**13, 2**10
 # The elements whose start makes the parser search all that is open, and that need an end tag.
@@ -30,7 +32,7 @@ def parse_html(markup: str | bytes) -> LexborHTMLParser:
     if len(data) > _SMALL and _many_tags_open(data) and _too_deep(data):
         raise Failure("page nested too deeply", f"over {MAX_DEPTH:,} blocks inside one another")
     # Rows sent without their table, as "load more" answers are, would lose their tags.
-    return LexborHTMLParser(b"<table>" + data if _TABLE_PART.match(data) else data)
+    return LexborHTMLParser(b"<table>" + data if _TABLE_PART.match(data) else data, options=_PLAIN)
 
 
 def _many_tags_open(data: bytes) -> bool:

@@ -120,11 +120,15 @@ class MoodyShop:
         )
 
 
+# Its spells would pass for bans, which change only how long a crawl takes.
+NO_BANS = "\nfrom crawler.limits import bans\nbans.LEAST_SECONDS = 60"
+
+
 def crawl_with_kills(project, seed, workers):
     """Returns the exit code, the products that were written, and those that the shop has."""
     shop = MoodyShop(seed)
     site = Site({...: shop})
-    project.spider(site / "list/0", site / "list/0?again", body=SPIDER, top=QUICK)
+    project.spider(site / "list/0", site / "list/0?again", body=SPIDER, top=QUICK + NO_BANS)
     words = ["--workers", workers, "-s", "patience=20"]
     try:
         for moment in shop.kills:

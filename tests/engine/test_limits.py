@@ -7,7 +7,8 @@ import time
 import pytest
 
 from crawler.frontier import site_memory
-from crawler.limits import bans
+from crawler.limits import bans, neighbours
+from tests.conftest import Follower
 from tests.engine.shop import SHOP, Shop, index, paths, product, spell
 from tests.site import Hangup, after, moved, status, until
 
@@ -40,6 +41,25 @@ def test_a_limit_in_disguise_is_found_even_if_the_first_page_meets_it(serve, cra
     crawled = crawl(site.url, spider=Shop)
     assert (crawled.values(), crawled.causes()) == (paths(40), {})
     assert crawl(site.url, spider=Shop, limit=1).report.remembered
+
+
+def test_hosts_behind_one_limit_take_turns(serve, crawl, monkeypatch):
+    monkeypatch.setattr(neighbours, "UNHURRIED", 0.01)  # as short as the tests' backoffs
+    limit, sites = at_most(20, status(429)), []
+
+    def robots_txt(visit):  # the second host is asked only while the first uses the whole limit
+        return status(429 if time.monotonic() - sites[0].log[-1].time < 0.9 else 404)
+
+    sites.append(serve({"/": index(60), ...: limit(product)}))
+    sites.append(serve({"/robots.txt": robots_txt, "/": index(1), ...: product}, "127.0.0.2"))
+    monkeypatch.setattr(neighbours, "TURN", 0.5)
+    sites[0].pages["/"] = index(60).replace("/p/9", sites[1].url)
+
+    class Both(Follower):
+        allowed_domains = ("127.0.0.1", "127.0.0.2")
+
+    assert crawl(sites[0].url, spider=Both).causes() == {}
+    assert sites[1].visits("/")[0].time < sites[0].visits("/p/59")[0].time
 
 
 def test_pages_that_stay_forbidden_slow_nothing_and_are_soon_believed(serve, crawl, project):
@@ -108,8 +128,9 @@ def test_a_domain_that_pushes_back_stays_with_one_worker(serve, project):
     assert len({item["pid"] for item in project.items()[-100:]}) == 1
 
 
-def test_a_pause_of_our_own_counts_against_no_site(serve, project):
-    site = serve({"/": [after(0.5), status(400)]})
+@pytest.mark.parametrize("first", [after(0.5), after(0.5, Hangup())], ids=["page", "hang-up"])
+def test_a_pause_of_our_own_counts_against_no_site(serve, project, first):
+    site = serve({"/": [first, "<p>ok"]})
     project.spider(site.url)
     process = project.start_crawl("-s", "timeout=1.5", "-s", "retries=0", "-s", "robots=false")
     until(site.visits)

@@ -138,3 +138,11 @@ def test_a_host_that_never_answered_gets_little_patience():
     fail(breaker, 1)
     fail(breaker, 1 + FIRST_CONTACT)
     assert (breaker.state, breaker.cause) == (BreakerState.GIVEN_UP, "HTTP 500")
+
+
+def test_a_pause_of_our_own_uses_up_no_patience():
+    breaker = CircuitBreaker(600)
+    fail(breaker, 1)
+    breaker.postpone(3600)
+    fail(breaker, 3602)
+    assert breaker.state is BreakerState.OPEN

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from crawler import threads
 from crawler.scraper.turns import NO_PREPARATION, Preparation, Turns
 from crawler.threads import ThreadPool
 
@@ -19,6 +20,30 @@ def test_waiting_for_a_turn_holds_no_thread():
             jobs = [turns.run(NO_PREPARATION, lambda: go_on.wait(20)) for _ in range(3)]
             await pool.run(go_on.set)
             assert all(await asyncio.gather(*jobs))
+
+    asyncio.run(main())
+
+
+def test_the_job_that_a_stuck_thread_was_preparing_goes_to_another():
+    go_on, stuck_in = threading.Event(), []
+
+    def stick():
+        stuck_in.append(threading.get_ident())
+        go_on.wait(20)
+
+    async def main():
+        with closing(ThreadPool(1, "test")) as pool:
+            turns = Turns(pool)
+            pool.submit(lambda: time.sleep(0.05))  # so that both jobs are there when it begins
+            stuck, other = (turns.run(NO_PREPARATION, work) for work in (stick, lambda: "done"))
+            while not stuck_in:
+                await asyncio.sleep(0.01)
+            threads.abandon(stuck_in[0], TimeoutError())
+            with pytest.raises(TimeoutError):
+                await stuck
+            turns.end_abandoned()
+            assert await asyncio.wait_for(other, 10) == "done"
+            go_on.set()
 
     asyncio.run(main())
 

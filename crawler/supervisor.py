@@ -5,6 +5,7 @@ exception reaches it, so its job fails at once, and another thread takes its pla
 """
 
 import asyncio
+import contextlib
 import gc
 import inspect
 import logging
@@ -24,6 +25,7 @@ lazy import ctypes
 
 from crawler import threads, usercode
 from crawler.crash_marks import CrashMarks
+from crawler.errors import Stuck
 from crawler.threads import ThreadPool
 from crawler.usercode import CallbackTimeout, Place
 
@@ -52,6 +54,7 @@ class _Call:
     progress: int | None = -1  # when the supervisor last looked
     idle: float = 0.0  # seconds, without those for which the process has stood still
     is_named: bool = False
+    failure: Stuck | None = None  # once it has been given up, whatever it does after that
     is_cancelled: bool = False  # by the supervisor, and it has yet to hear of that
 
 
@@ -67,6 +70,7 @@ class Supervisor:
         self._loop, self._loop_thread = asyncio.get_running_loop(), get_ident()
         self._running: dict[int, _Call] = {}  # by thread
         self._awaited: dict[_Call, asyncio.Task[Any]] = {}
+        self._strays: dict[int, types.FrameType] = {}  # by abandoned thread: its call's frame
         self._closed = threading.Event()
         threading.Thread(target=self._watch, name="crawler-supervisor", daemon=True).start()
 
@@ -87,9 +91,16 @@ class Supervisor:
         assert task
         self._awaited[call] = task
         try:
-            return await self._in_steps(call, coroutine, task)
+            result = await self._in_steps(call, coroutine, task)
+        except CallbackTimeout, Exception:
+            if call.failure:
+                raise call.failure from None
+            raise
         finally:
             del self._awaited[call]
+        if call.failure:
+            raise call.failure
+        return result
 
     async def call_either(
         self, subject: Subject, method: Callable[[], Any], pool: ThreadPool
@@ -123,6 +134,7 @@ class Supervisor:
     ) -> Generator[Any, Any, T]:
         """Await a coroutine, which counts as running only between its own awaits."""
         step: Callable[[], Any] = partial(coroutine.send, None)
+        was_told = False
         while True:
             try:
                 awaited = self._run(call, step)
@@ -133,6 +145,11 @@ class Supervisor:
             except BaseException as error:
                 is_ours = call.is_cancelled and not task.uncancel()
                 call.is_cancelled = False
+                if is_ours and was_told:  # it has swallowed the exception
+                    with contextlib.suppress(RuntimeError):
+                        coroutine.close()
+                    raise CallbackTimeout from None
+                was_told |= is_ours
                 step = partial(coroutine.throw, CallbackTimeout() if is_ours else error)
 
     # In the supervisor's thread
@@ -140,8 +157,10 @@ class Supervisor:
     def _watch(self) -> None:
         while not self._closed.wait(tick := min(_TICK, self._timeout / 4)):
             self.on_tick()
+            self._interrupt_strays()
             threads_of = {call: thread for thread, call in self._running.copy().items()}
-            for call in threads_of.keys() | self._awaited.copy().keys():
+            is_loop_held = self._loop_thread in threads_of.values()  # no other call can go on then
+            for call in threads_of.keys() | (() if is_loop_held else self._awaited.copy().keys()):
                 progress = call.subject.progress()
                 is_idle = progress is not None and progress == call.progress
                 call.progress, call.idle = progress, call.idle + tick if is_idle else 0.0
@@ -165,30 +184,46 @@ class Supervisor:
         return min(seconds, self._timeout) if is_hurried else self._timeout
 
     def _give_up(self, call: _Call, thread: int | None) -> None:
+        stack, is_hurried = _stack(call, thread), self._time_allowed() < self._timeout
+        call.failure = call.failure or usercode.timed_out(stack, is_hurried)
         if thread is None:
             self._loop.call_soon_threadsafe(self._cancel, call)
-            return
-        stack = _stack(call, thread)
-        if self._running.get(thread) is not call:
-            return  # it has just ended
-        if thread != self._loop_thread:
-            self._running.pop(thread, None)
-            self._marks.set(thread, 0)
-            threads.abandon(thread, usercode.timed_out(stack))
-        raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
-        raise_in(ctypes.c_ulong(thread), ctypes.py_object(CallbackTimeout))
-        if thread == threading.main_thread().ident:
-            signal.pthread_kill(thread, NUDGE)
+        elif self._running.get(thread) is call:  # or else it has just ended
+            if thread != self._loop_thread:
+                self._running.pop(thread, None)
+                self._marks.set(thread, 0)
+                self._strays.update((thread, f) for f, _ in stack if f.f_code is self._run.__code__)
+                threads.abandon(thread, call.failure)
+            _interrupt(thread)
+
+    def _interrupt_strays(self) -> None:
+        """Raise again in each abandoned thread that has swallowed the exception."""
+        for thread, frame in list(self._strays.items()):
+            if any(each is frame for each, _ in _stack_of(thread)):
+                _interrupt(thread)
+            else:
+                del self._strays[thread]
 
     def _cancel(self, call: _Call) -> None:
         if call in self._awaited and not call.is_cancelled:
             call.is_cancelled = self._awaited[call].cancel()
 
 
+def _interrupt(thread: int) -> None:
+    raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+    raise_in(ctypes.c_ulong(thread), ctypes.py_object(CallbackTimeout))
+    if thread == threading.main_thread().ident:
+        signal.pthread_kill(thread, NUDGE)
+
+
 def _stack(call: _Call, thread: int | None) -> list[Place]:
     """Where a call stands, the outermost place first."""
     if thread is None:
         return [(frame, frame.f_lineno) for frame in _awaiting(call.coroutine)]
+    return _stack_of(thread)
+
+
+def _stack_of(thread: int) -> list[Place]:
     frame = sys._current_frames().get(thread)
     return list(traceback.walk_stack(frame))[::-1] if frame else []
 

@@ -37,12 +37,12 @@ class CallbackTimeout(BaseException):
 
 
 def raise_if_interrupted(error: BaseException) -> None:
-    """Raise an error again if it is the crawl or Python stopping, and not user code going wrong.
+    """Raise an error again if it is the crawl or Python stopping it, and not user code going wrong.
 
     Call it under `except BaseException`. What is left includes sys.exit(), which must not end the
     process, and a CancelledError from something that the code awaited.
     """
-    if isinstance(error, Abandoned | GeneratorExit | KeyboardInterrupt):
+    if isinstance(error, Abandoned | CallbackTimeout | GeneratorExit | KeyboardInterrupt):
         raise error
     if isinstance(error, asyncio.CancelledError):
         with contextlib.suppress(RuntimeError):  # in a thread, there is no task to cancel
@@ -81,8 +81,8 @@ def place_in(stack: list[Place]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    if isinstance(error, CallbackTimeout | Stuck):
-        return failure_from(error).cause
+    if isinstance(error, Stuck):
+        return error.cause
     return f"{_kind_and_place(error)}: {error}"
 
 
@@ -95,8 +95,6 @@ def failure_from(error: BaseException) -> Failure:
     """The loss that an exception causes. The same fault on many pages has the same cause."""
     if isinstance(error, Failure):
         return Failure(error.cause, error.detail)
-    if isinstance(error, CallbackTimeout):
-        return timed_out(list(traceback.walk_tb(error.__traceback__)))
     place = place_of(error)
     summary = traceback.TracebackException.from_exception(error)
     while place and len(summary.stack) > 1 and not is_users(summary.stack[0].filename):
@@ -104,12 +102,13 @@ def failure_from(error: BaseException) -> Failure:
     return Failure(_kind_and_place(error), "".join(summary.format()))
 
 
-def timed_out(stack: list[Place]) -> Stuck:
+def timed_out(stack: list[Place], is_stopping: bool) -> Stuck:
     """The loss for user code that was given up where it stood."""
     place = place_in(stack)
     shown = dropwhile(lambda each: place and not is_users(each[0].f_code.co_filename), stack)
     detail = "".join(traceback.StackSummary.extract(shown).format())
-    return Stuck(f"no progress in {place or 'a library'} (see `callback_timeout`)", detail)
+    remark = "the run had to stop" if is_stopping else "see `callback_timeout`"
+    return Stuck(f"no progress in {place or 'a library'} ({remark})", detail)
 
 
 def load(name: str, setting: str) -> Any:

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from crawler import Request, supervisor
+from crawler.usercode import CallbackTimeout
 from tests.engine.shop import SHOP, Shop, index, paths, product
 from tests.site import after, until
 
@@ -70,6 +71,38 @@ def test_a_stuck_async_callback_is_named_first(site, crawl, monkeypatch, caplog)
     assert f"No progress for 0.5 s with {site.url}/p/7, in test_stuck.py:{line}." in caplog.text
 
 
+@pytest.mark.parametrize("times", [1, 10**9], ids=["once", "for ever"])
+def test_an_async_callback_that_swallows_the_exception_is_lost_too(site, crawl, times):
+    class Stuck(Shop):
+        async def product(self, response):
+            for _ in range(times if response.url.endswith("/p/7") else 0):
+                with contextlib.suppress(CallbackTimeout):
+                    await asyncio.Event().wait()
+            yield {"p": response.css("p::text").get()}
+
+    assert_stuck_in(crawl(site.url, spider=Stuck, callback_timeout=0.5), "test_stuck.py")
+
+
+def test_a_thread_that_swallows_the_exception_gets_it_again(site, crawl, never):
+    swallowed = []
+
+    class Stuck(Shop):
+        def product(self, response):
+            while response.url.endswith("/p/7") and len(swallowed) < 2:
+                try:
+                    while not never.is_set():
+                        time.sleep(0.01)
+                except CallbackTimeout:
+                    swallowed.append(True)
+            yield from super().product(response)
+
+        def closed(self, reason):
+            time.sleep(0.5)
+
+    assert_stuck_in(crawl(site.url, spider=Stuck, callback_timeout=1), "test_stuck.py")
+    assert len(swallowed) == 2
+
+
 def test_yielding_and_waiting_for_the_crawler_are_progress(serve, crawl):
     class Slow(Shop):
         def parse(self, response):
@@ -107,7 +140,9 @@ def test_a_stuck_pipeline_costs_only_its_page(site, project, kind, line):
 
 @pytest.mark.parametrize("line", ["time.sleep(1e6)", "await asyncio.to_thread(time.sleep, 1e6)"])
 def test_an_async_callback_that_blocks_costs_only_its_page(site, project, line):
-    project.spider(site.url, body=at_one_page(line, "async "), top=TOP)
+    others_wait = "    await asyncio.sleep(0.2), await asyncio.sleep(0.2)\n    yield {"
+    body = at_one_page(line, "async ").replace("    yield {", others_wait)
+    project.spider(site.url, body=body, top=TOP)
     finished = project.crawl("-s", "callback_timeout=1")
     assert (finished.code, project.values()) == (1, ALL_BUT_ONE)
 
@@ -176,7 +211,8 @@ def test_native_code_that_keeps_the_gil_ends_the_process(site, project):
         "def process_item(self, item): time.sleep(1e6)",
         "async def process_item(self, item): time.sleep(1e6)",
         "async def close_spider(self): time.sleep(1e6)",
-        "def flush(self): time.sleep(1e6)",
+        "async def flush(self): time.sleep(1e6)",
+        "def open_spider(self): time.sleep(1e6)",
     ],
 )
 def test_max_time_ends_the_run_whatever_a_pipeline_does(site, project, member):
@@ -186,6 +222,7 @@ def test_max_time_ends_the_run_whatever_a_pipeline_does(site, project, member):
     project.write("pipelines/db.py", "\n    ".join(["import time\nclass Db:", *members]))
     finished = project.crawl("-s", "pipelines=pipelines.db.Db", "-s", "max_time=1.5")
     assert finished.code in ((1, 3) if "close_spider" in member else (3,))
+    assert "Abandoned" not in finished.err
 
 
 @pytest.mark.parametrize("stderr", [subprocess.DEVNULL, subprocess.STDOUT], ids=["alone", "2>&1"])

@@ -32,6 +32,7 @@ from crawler.http.headers import RawHeaders
 
 _LONGEST_HEADER = 256 * 1024  # as much as browsers take for all headers together
 _MOST_HEADERS = 2000
+_MOST_INTERIM = 8  # reads that are kept while interim responses come
 _BUFFER = 2**16
 _CONTROL = bytes([*range(9), *range(10, 32), 127])  # none but our own line ends may be sent
 
@@ -61,7 +62,7 @@ class _Parser:
     def __init__(self, protocol: _Protocol, is_head: bool) -> None:
         self._protocol, self._is_head = protocol, is_head
         self._parser: Any = self._new(HttpResponseParser)
-        self._unparsed: list[bytes] | None = []  # all that has come, until it has given a message
+        self._unparsed: list[bytes] | None = []  # all that has come, until the final head
 
     def feed_data(self, data: bytes) -> Any:
         if self._unparsed is None:
@@ -70,13 +71,19 @@ class _Parser:
         try:
             parsed = self._parser.feed_data(data)
         except HttpProcessingError:
-            data, self._unparsed = b"".join(self._unparsed), None
-            self._protocol.force_close()
-            self._parser = self._new(partial(_LenientParser, max_msg_queue_size=1))
-            return self._parser.feed_data(data)
-        if parsed[0]:
+            return self._read_again()
+        final = next((head for head, _ in parsed[0] if not _is_interim(head)), None)
+        if final and _hides_chunks(final):
+            return self._read_again()
+        if final or (parsed[0] and len(self._unparsed) > _MOST_INTERIM):
             self._unparsed = None
         return parsed
+
+    def _read_again(self) -> Any:
+        data, self._unparsed = b"".join(self._unparsed or ()), None
+        self._protocol.force_close()
+        self._parser = self._new(partial(_LenientParser, max_msg_queue_size=1))
+        return self._parser.feed_data(data)
 
     def feed_eof(self) -> Any:
         return self._parser.feed_eof()
@@ -270,6 +277,12 @@ async def _exchange(connection: Connection, protocol: _Protocol, data: bytes) ->
     except (aiohttp.ClientError, OSError) as error:
         raise httpx.RemoteProtocolError(str(getattr(error, "message", error))[:200]) from error
     return _AiohttpResponse(head.code, list(head.raw_headers), connection, content)
+
+
+def _hides_chunks(head: RawResponseMessage) -> bool:
+    """Whether chunks are named, but not last. The quick parser then hands them on as the body."""
+    codings = head.headers.getall("Transfer-Encoding", None)
+    return codings is not None and not head.chunked and "chunked" in str(codings).lower()
 
 
 def _is_interim(head: RawResponseMessage) -> bool:

@@ -71,11 +71,6 @@ class OutageDetector:
             domain.errors += 1
         elif breaker.has_pages:
             domain.limiter.answered(attempt.sent)
-        if outcome.refusals:
-            self._find_neighbours(attempt, outcome)
-            domain.limiter.shut_out(
-                now, attempt.began, may_be_outage=outcome is outcomes.UNAVAILABLE
-            )
         entry.first_failed = min(entry.first_failed, now)
         if symptom is Symptom.GATE:
             breaker.forget_doubted()
@@ -85,6 +80,11 @@ class OutageDetector:
             breaker.failed(entry.first_url, fault)
         else:  # with no page to compare it to, a 404 shows no more than that the site is up
             self.succeeded(attempt, is_page=False)
+        if outcome.refusals:
+            self._find_neighbours(attempt, outcome)
+            domain.limiter.shut_out(
+                now, attempt.began, breaker.is_site_wide, outcome is outcomes.UNAVAILABLE
+            )
         if entry.purpose is purposes.ROBOTS and _is_kept_waiting(attempt):
             breaker.give_up(WAIT_TOO_LONG)
         self._review(domain, before)

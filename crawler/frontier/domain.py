@@ -164,8 +164,8 @@ class Domain:
         lead = lesson.pushed_at - wall_offset - limiter.pushed_at
         is_following = not (is_from_other_job or limiter.ceiling)  # another worker has the domain
         if is_news := lead > SAME_MOMENT or (is_following and lead > -SAME_MOMENT):
-            limiter.restore(lesson.learnt, below=is_from_other_job)
             limiter.pushed_at = lesson.pushed_at - wall_offset
+            limiter.restore(lesson.learnt, below=is_from_other_job)
         return is_news
 
     def saved_state(self, wall_offset: float) -> str:

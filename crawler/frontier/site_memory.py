@@ -45,7 +45,7 @@ class SiteMemory:
             if stored["format"] > FORMAT:
                 raise ValueError("a later crawler has written it")
             learnt = {name: float(value) for name, value in stored["learnt"].items()}
-            Limiter(1).restore(learnt)
+            Limiter(1).restore(learnt)  # which raises if something is missing
             if time.time() - stored["pushed_at"] < KEPT_FOR:
                 return Lesson(stored["pushed_at"], learnt)
             path.unlink()

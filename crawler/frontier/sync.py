@@ -112,7 +112,8 @@ class StoreSync:
         flushing = asyncio.ensure_future(flush)
         while not flushing.done():
             await asyncio.wait([flushing], timeout=INTERVAL)
-            if time.monotonic() > self._flush_by and flushing.cancel():
+            is_late = time.monotonic() > self._flush_by and flushing.cancel()
+            if is_late or flushing.cancelled():  # as when a stop has interrupted it
                 raise CannotContinue("A pipeline's flush() did not finish in time.")
         return flushing.result()
 

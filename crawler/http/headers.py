@@ -27,8 +27,8 @@ def by_lower_name(lines: RawHeaders) -> dict[bytes, bytes]:
 def as_browsers_heed(lines: Iterable[bytes]) -> list[bytes]:
     """A response's header lines, without those that browsers pass over.
 
-    Those are lines without a proper name, a length beside chunks, and a length that is said again.
-    Lengths that differ become one that no parser takes.
+    Those are lines without a proper name, a length beside chunks, and what is said again. Chunks
+    become the last coding. Lengths that differ become one that no parser takes.
     """
     fields: list[list[bytes]] = []
     for line in lines:
@@ -38,12 +38,23 @@ def as_browsers_heed(lines: Iterable[bytes]) -> list[bytes]:
             name, colon, value = line.partition(b":")
             fields.append([name.rstrip() if colon else b"", value.strip()])
     named = [(name, value) for name, value in fields if TOKEN.fullmatch(name.decode("latin-1"))]
-    kept = [b"%b: %b" % pair for pair in named if pair[0].lower() != b"content-length"]
+    framing = b"content-length", b"transfer-encoding"
+    kept = [b"%b: %b" % pair for pair in named if pair[0].lower() not in framing]
     joined = by_lower_name(named)
-    if b"content-length" in joined and b"transfer-encoding" not in joined:
-        lengths = {each.strip() for each in joined[b"content-length"].split(b",")}
+    lengths, codings = (_listed(joined.get(name, b"")) for name in framing)
+    codings = sorted(
+        (each for each in codings if each != b"identity"), key=lambda each: each == b"chunked"
+    )
+    if codings:
+        kept.append(b"Transfer-Encoding: " + b", ".join(codings))
+    elif lengths:
         kept.append(b"Content-Length: " + b", ".join(lengths))
     return kept
+
+
+def _listed(value: bytes) -> list[bytes]:
+    """The members of a header's list, each once."""
+    return list(dict.fromkeys(filter(None, map(bytes.strip, value.lower().split(b",")))))
 
 
 def basic_login(user: str | None, password: str | None) -> bytes:

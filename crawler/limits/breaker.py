@@ -81,6 +81,12 @@ class CircuitBreaker:
         return self._fault.symptom in (Symptom.FORBIDDEN, Symptom.GATE, Symptom.CAPTCHA)
 
     @property
+    def is_site_wide(self) -> bool:
+        """Whether the latest failures are the site's. Refusals are too sparse to wait for a run."""
+        is_refused = self._fault.symptom is Symptom.REFUSAL and len(self._failing) > RUN // 2
+        return is_refused or self.state is BreakerState.OPEN
+
+    @property
     def is_forbidden(self) -> bool:
         """Whether a page that has worked is getting 403s too."""
         is_open = self.state is BreakerState.OPEN

@@ -90,7 +90,7 @@ class Limiter:
         """Whether the site has since allowed the whole budget, and what it had refused."""
         window = self._refusals.window
         is_past = window.size >= window.refused_size and self.bans.rate == math.inf
-        return is_past and not self.is_held_back
+        return is_past and not (self.is_held_back or self.bans.is_in_spell)
 
     @property
     def idle_latency(self) -> float | None:
@@ -183,17 +183,17 @@ class Limiter:
 
     def answered(self, sent: float) -> None:
         """Count a response that has proved to be no refusal, gate or server error."""
-        if self.bans.is_banned:
+        if self.bans.is_in_spell:
             self.pushed_at = max(self.pushed_at, sent)
         self.bans.answered(sent)
         if self.bans.rate < math.inf:
             self._settle()
 
-    def shut_out(self, now: float, sent: float, may_be_outage: bool = False) -> None:
+    def shut_out(self, now: float, sent: float, is_site_wide: bool, may_be_outage: bool) -> None:
         """Count a failure of a kind that a ban is made of."""
         if self.adaptive:
-            self.bans.refused(now, sent, may_be_outage)
-            if self.bans.is_banned:
+            self.bans.refused(now, sent, is_site_wide, may_be_outage)
+            if self.bans.is_in_spell:
                 self.pushed_at = now
                 self._settle()
 
@@ -237,17 +237,13 @@ class Limiter:
         """What another run or worker should know, for `restore`."""
         if not self._has_pushed_back():
             return {}
-        parts = (
-            self._refusals.window,
-            self._refusals.classifier,
-            self._latency_controller,
-            self.bans,
-        )
+        parts = self._refusals.window, self._refusals.classifier, self._latency_controller
         learnt = {key: value for part in parts for key, value in part.learnt().items()}
+        learnt |= self.bans.learnt(self.pushed_at)
         return learnt | {"latency": self.latency, "by_403": float(self.limits_by_403)}
 
     def restore(self, learnt: dict[str, float], below: bool = False) -> None:
-        """Go on from what was learnt; or, for a new job, from just `below` it."""
+        """Go on from what was learnt, or from just `below` it. Set `pushed_at` first."""
         self._latency_controller.restore(learnt)  # the one limit that can be lifted altogether
         if learnt and self.adaptive:
             self.latency = learnt["latency"]
@@ -255,7 +251,7 @@ class Limiter:
             self.pages = LATENCY_MEMORY // 10 if self.latency else 0
             self._refusals.window.restore(learnt)
             self._refusals.classifier.restore(learnt)
-            self.bans.restore(learnt)
+            self.bans.restore(learnt, self.pushed_at)
             if below:
                 self._refusals.window.step_back()
         self._settle()
@@ -268,7 +264,7 @@ class Limiter:
 
     def _has_pushed_back(self) -> bool:
         is_limited = min(self._latency_controller.limit, self.bans.rate) < math.inf
-        return is_limited or self._refusals.window.refused_size > 0
+        return is_limited or self.bans.is_in_spell or self._refusals.window.refused_size > 0
 
     def _learnt_limit(self) -> float:
         return min(

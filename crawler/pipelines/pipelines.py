@@ -14,7 +14,6 @@ from crawler.spiders.base import Spider
 from crawler.spiders.results import is_item
 from crawler.supervisor import Subject, Supervisor
 from crawler.threads import ThreadPool
-from crawler.usercode import CallbackTimeout
 
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
 
@@ -143,8 +142,6 @@ class Pipelines:
                 if not isinstance(item, Rejected):
                     item = _checked(name, self._supervisor.call(page, partial(step, item)))
                 results.append(item)
-            except CallbackTimeout:  # another thread has taken over
-                raise
             except BaseException as error:
                 usercode.raise_if_interrupted(error)
                 results.append(self._rejection(name, item, error))

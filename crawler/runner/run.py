@@ -12,7 +12,7 @@ from crawler import usercode
 from crawler.crash_marks import CrashMarks
 from crawler.engine.assembly import EngineOptions, assemble
 from crawler.engine.engine import GRACE, Engine
-from crawler.errors import CannotContinue, InternalError, UsageError
+from crawler.errors import CannotContinue, InternalError, Stuck, UsageError
 from crawler.frontier.site_memory import SiteMemory
 from crawler.frontier.suspects import count_crashes
 from crawler.jobs import Job, secret_arguments
@@ -74,8 +74,10 @@ class Run:
         pipelines = Pipelines(spider, self._components.pipelines, self.supervisor)
         try:
             await pipelines.open()
-        except UsageError:
+        except UsageError as error:
             await close_users_code(spider, pipelines, self.supervisor, None)
+            if isinstance(error.__cause__, Stuck):
+                raise CannotContinue(str(error)) from None
             raise
         return pipelines
 

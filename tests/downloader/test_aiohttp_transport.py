@@ -186,6 +186,16 @@ CHUNKED = OPENING + b"Transfer-Encoding: chunked\r\n"
 LARGE = b"ok" * 500_000
 
 
+def in_chunks(body, line):
+    return CHUNKED + b"%b\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (line, len(body), body)
+
+
+def in_two(first, second):
+    yield first
+    time.sleep(0.05)
+    yield second
+
+
 @pytest.mark.parametrize("body", [b"ok", LARGE], ids=["small", "large"])
 @pytest.mark.parametrize(
     "spoil",
@@ -199,8 +209,22 @@ LARGE = b"ok" * 500_000
         ),
         lambda body: reply(body, 200, "Bad Name: 1", ": 2", "no colon", "caf\xe9: 3", "X : 4"),
         lambda body: b"HTTP/1.1 103 -\r\n\r\n" + reply(body, 200, "(a): 1"),
+        lambda body: lambda visit: in_two(b"HTTP/1.1 103 -\r\n\r\n", reply(body, 200, "(a): 1")),
+        lambda body: in_chunks(body, b"Transfer-Encoding: identity"),
+        lambda body: in_chunks(body, b"Transfer-Encoding: chunked"),
     ],
-    ids=["after", "after close", "twice", "listed", "beside chunks", "bad names", "interim"],
+    ids=[
+        "after",
+        "after close",
+        "twice",
+        "listed",
+        "beside chunks",
+        "bad names",
+        "interim",
+        "interim apart",
+        "chunks not last",
+        "chunks twice",
+    ],
 )
 def test_what_browsers_read_is_read_and_spoils_no_later_response(serve, spoil, body):
     site = serve({"/": spoil(body), "/next": "next"})
@@ -221,9 +245,20 @@ def test_what_browsers_read_is_read_and_spoils_no_later_response(serve, spoil, b
         (CHUNKED + b"\r\n%x\r\n%b\r\nzz\r\n" % (len(LARGE), LARGE), "not valid HTTP"),
         (Hangup(OPENING + b"Content-Length: 9\r\n\r\ncut"), "cut short"),
         (Hangup(reply("cut", 200, "Content-Length: 9", content_length=9)), "cut short"),
+        (Hangup(reply("cut", content_length=9, transfer_encoding="identity")), "cut short"),
         (Hangup(CHUNKED + b"\r\n3\r\ncut\r\n"), "cut short"),
     ],
-    ids=["SSH", "long", "two lengths", "chunk", "late chunk", "cut", "cut, odd", "cut chunks"],
+    ids=[
+        "SSH",
+        "long",
+        "two lengths",
+        "chunk",
+        "late chunk",
+        "cut",
+        "cut, odd",
+        "identity",
+        "cut chunks",
+    ],
 )
 def test_what_cannot_be_read_fails_at_once_with_its_cause(serve, raw, cause):
     with pytest.raises(NetworkError, match=cause):

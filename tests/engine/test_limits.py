@@ -91,6 +91,13 @@ def test_which_spells_are_bans(serve, crawl, project, monkeypatch, answer, is_ba
     ) == is_ban
 
 
+def test_a_few_bad_pages_at_the_end_are_no_ban(serve, crawl, project, monkeypatch):
+    monkeypatch.setattr(bans, "LEAST_SECONDS", 0.01)
+    site = serve({"/": index(63), ...: product} | {f"/p/{n}": status(403) for n in (60, 61, 62)})
+    assert crawl(site.url, spider=Shop).causes() == {"HTTP 403": 3}
+    assert not (project.root / MEMORY).exists()
+
+
 def test_a_memory_outlives_fresh_is_named_and_lasts_a_month(serve, project, cli):
     def remembered(*flags):
         finished = cli("crawl", "shop", "--limit", 2, *flags)

@@ -212,7 +212,7 @@ class Crawl:
             self.result.waited += reply.seconds
             self.result.trace.append((self.now, limiter.limit))
         else:
-            limiter.shut_out(self.now, sent, may_be_outage=reply.signal is Signal.DOUBTFUL)
+            limiter.shut_out(self.now, sent, True, may_be_outage=reply.signal is Signal.DOUBTFUL)
             self.queued += 1
             if not reply.seconds:
                 self.result.refusals.append(self.now)

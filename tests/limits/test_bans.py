@@ -11,9 +11,9 @@ def load(bans, began, answers, gap=0.1):
     return began + answers * gap
 
 
-def spell(bans, began, seconds, may_be_outage=False):
+def spell(bans, began, seconds, may_be_outage=False, is_site_wide=True):
     for second in range(seconds):
-        bans.refused(began + second + 0.01, began + second, may_be_outage)
+        bans.refused(began + second + 0.01, began + second, is_site_wide, may_be_outage)
     return began + seconds
 
 
@@ -36,8 +36,30 @@ def test_requests_that_were_refused_together_are_no_spell():
     bans = BanTracker()
     began = load(bans, 0, 100)
     for number in range(8):
-        bans.refused(began + 10, began + number, False)
+        bans.refused(began + 10, began + number, True, False)
     assert bans.rate == math.inf
+
+
+def test_the_retries_of_a_few_bad_pages_are_no_ban():
+    bans = BanTracker()
+    bans.answered(spell(bans, load(bans, 0, 100), 10, is_site_wide=False))
+    assert bans.rate == math.inf
+
+
+@pytest.mark.parametrize("seen", [1, 5])
+def test_a_ban_goes_on_in_the_next_run(seen):
+    first, second = BanTracker(), BanTracker()
+    stopped = spell(first, load(first, 0, 100), seen)
+    second.restore(first.learnt(origin=stopped), origin=stopped + 500)
+    second.answered(spell(second, stopped + 500, 10 - seen))
+    assert second.rate == pytest.approx(2.5)
+
+
+def test_a_ban_whose_end_nobody_saw_is_taken_to_have_lasted_another_minute():
+    bans = BanTracker()
+    spell(bans, load(bans, 0, 100), 5)
+    bans.answered(spell(bans, 24 * 3600, 1))
+    assert bans.rate == pytest.approx(100 / 74 / 2, rel=0.01)
 
 
 def test_what_may_be_an_outage_is_a_ban_the_second_time():

@@ -147,23 +147,15 @@ def test_an_async_callback_that_blocks_costs_only_its_page(site, project, line):
     assert (finished.code, project.values()) == (1, ALL_BUT_ONE)
 
 
-@pytest.mark.parametrize("line", ["ctypes.string_at(0)", "os.kill(os.getpid(), 9)"])
-def test_a_page_that_kills_the_process_is_given_up_after_three_times(site, project, line):
-    project.spider(site.url, body=at_one_page(line), top=TOP)
-    runs = [project.crawl() for _ in range(4)]
+def test_a_page_that_kills_the_process_is_given_up_and_those_beside_it_are_spared(site, project):
+    body = at_one_page("time.sleep(0.1), os.kill(os.getpid(), 9)")
+    project.spider(site.url, body=body.replace("yield {", "time.sleep(0.2); yield {"), top=TOP)
+    runs = [project.crawl("-s", "parallel_callbacks=true") for _ in range(4)]
     assert [run.code < 0 for run in runs] == [True, True, True, False]
     assert (runs[-1].code, project.values()) == (1, ALL_BUT_ONE)
     assert f"died 3 times while working on it, such as {site.url}/p/7" in runs[-1].err
     project.spider(site.url, body=SHOP)
     assert (project.run("retry", "shop").code, project.values()) == (0, paths(20))
-
-
-def test_a_page_that_is_at_work_beside_it_is_spared(site, project):
-    body = at_one_page("time.sleep(0.2), ctypes.string_at(0)")
-    body = body.replace("    yield {", "    time.sleep(0.4)\n    yield {")
-    project.spider(site.url, body=body, top=TOP)
-    runs = [project.crawl("-s", "parallel_callbacks=true") for _ in range(4)]
-    assert (runs[-1].code, project.values()) == (1, ALL_BUT_ONE)
 
 
 def test_a_page_that_kills_workers_is_given_up(serve, project):

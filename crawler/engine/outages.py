@@ -29,7 +29,7 @@ class OutageDetector:
         """Record that the site has responded properly, with a page or otherwise."""
         entry, domain = attempt.entry, attempt.domain
         breaker, before = domain.breaker, domain.breaker.state
-        if not attempt.from_cache:
+        if not (attempt.from_cache or entry.purpose is purposes.ROBOTS):  # a ban may spare that
             domain.limiter.answered(attempt.sent)
         if is_page and (entry.symptom is Symptom.FORBIDDEN or breaker.is_forbidden):
             domain.limiter.limits_by_403 = True

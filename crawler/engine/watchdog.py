@@ -5,6 +5,7 @@ import logging
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 from types import FrameType
 
@@ -35,7 +36,8 @@ class Watchdog:
         named, suspect = set(), ""
         while not stopped.wait(_BLOCKED / 2):
             late = time.monotonic() - self._clock.ticked > _BLOCKED / 2
-            place = blocking_place(sys._current_frames().get(self._loop_thread)) if late else ""
+            frame = sys._current_frames().get(self._loop_thread) if late else None
+            place = blocking_place(frame) if frame and not _is_importing(frame) else ""
             if place and place == suspect and place not in named:  # twice, so it is no accident
                 named.add(place)
                 logger.warning(
@@ -44,6 +46,11 @@ class Watchdog:
                     place,
                 )
             suspect = place
+
+
+def _is_importing(frame: FrameType) -> bool:
+    """Whether a module is being loaded on its first use, which happens only once."""
+    return any("importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
 
 
 def blocking_place(frame: FrameType | None) -> str:

@@ -33,15 +33,10 @@ def closed(self, reason):
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-@pytest.mark.parametrize("odd", ["\0", "\ud83d", "long"])
-def test_odd_names_and_values(serve, project, request, kind, odd):
+def test_odd_names_and_values(serve, project, request, kind):
     chance = random.Random(0)
     long = "".join(chance.choices("abcdefghijklmnopqrstuvwxyz0123456789", k=7000))
-    text = (
-        "".join(chr(chance.randrange(0x4E00, 0x9000)) for _ in range(1500))
-        if odd == "long"
-        else f"a{odd}b"
-    )
+    text = "a\0\ud83d" + "".join(chr(chance.randrange(0x4E00, 0x9000)) for _ in range(1500))
     cookies = (
         f"Set-Cookie: {long[:1500]}=1",
         "Set-Cookie: " + bytes(chance.choices(range(160, 256), k=1900)).decode("latin-1") + "=1",

@@ -20,7 +20,7 @@ from collections.abc import Callable, Coroutine, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 lazy import ctypes
 
 from crawler import threads, usercode
@@ -37,14 +37,28 @@ NUDGE = signal.SIGURG
 _TICK = 0.25
 
 
-@dataclass(slots=True, eq=False)
-class Subject:
-    """What calls are about: a page, or a method such as a pipeline's flush()."""
+class Subject(Protocol):
+    """What calls are about: a page, or a `Method`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def request(self) -> int:
+        """The page's id, or 0."""
+
+    def progress(self) -> int | None:
+        """A number that grows with the work, or None while that waits for the crawler."""
+
+
+class Method(NamedTuple):
+    """A subject that is no page, such as a pipeline's flush()."""
 
     name: str
-    request: int = 0  # the page's id
-    # It gives a number that grows with the work, or None while that waits for the crawler.
-    progress: Callable[[], int | None] = lambda: 0
+    request: int = 0
+
+    def progress(self) -> int:
+        return 0
 
 
 @dataclass(slots=True, eq=False)
@@ -61,7 +75,8 @@ class _Call:
 class Supervisor:
     """Make it on the event loop. `on_tick` is called from its thread, a few times a second."""
 
-    def __init__(self, timeout: float, marks: CrashMarks) -> None:
+    def __init__(self, timeout: float, marks: CrashMarks, redact: Callable[[str], str]) -> None:
+        self._redact = redact
         self.on_tick: Callable[[], None] = lambda: None
         self.has_given_up = False
         self.is_crawling = False  # pages are then not hurried, but left for the next run
@@ -173,7 +188,7 @@ class Supervisor:
                         "No progress for %g s with %s, in %s. It is given up after %g s "
                         "(`callback_timeout`).",
                         NAMED_AFTER,
-                        call.subject.name,
+                        self._redact(call.subject.name),
                         usercode.place_in(_stack(call, threads_of.get(call))) or "a library",
                         self._timeout,
                     )

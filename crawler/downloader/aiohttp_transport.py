@@ -72,11 +72,12 @@ class _Parser:
             parsed = self._parser.feed_data(data)
         except HttpProcessingError:
             return self._read_again()
-        final = next((head for head, _ in parsed[0] if not _is_interim(head)), None)
-        if final and _hides_chunks(final):
-            return self._read_again()
-        if final or (parsed[0] and len(self._unparsed) > _MOST_INTERIM):
-            self._unparsed = None
+        for head, _ in parsed[0]:
+            if "Transfer-Encoding" in head.headers and _hides_chunks(head):
+                return self._read_again()
+            if head.code >= 200 or len(self._unparsed) > _MOST_INTERIM:
+                self._unparsed = None
+                break
         return parsed
 
     def _read_again(self) -> Any:
@@ -281,8 +282,7 @@ async def _exchange(connection: Connection, protocol: _Protocol, data: bytes) ->
 
 def _hides_chunks(head: RawResponseMessage) -> bool:
     """Whether chunks are named, but not last. The quick parser then hands them on as the body."""
-    codings = head.headers.getall("Transfer-Encoding", None)
-    return codings is not None and not head.chunked and "chunked" in str(codings).lower()
+    return not head.chunked and "chunked" in str(head.headers.getall("Transfer-Encoding")).lower()
 
 
 def _is_interim(head: RawResponseMessage) -> bool:

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-
-from cachetools import LRUCache
+import zlib
 
 from crawler import outcomes
 from crawler.budget import MemoryBudget
@@ -14,7 +13,6 @@ from crawler.frontier.domain import UnjudgedFailure
 from crawler.frontier.scheduler import WAIT_TOO_LONG
 from crawler.http import urls
 from crawler.limits.breaker import BreakerState, Fault, ProbePage, Symptom
-from crawler.limits.neighbours import Neighbour, Neighbourhood
 from crawler.outcomes import Outcome
 
 _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
@@ -23,7 +21,6 @@ _LONGEST_DOUBT = 5.0  # seconds without a verdict, after which a probe is sent
 class OutageDetector:
     def __init__(self, frontier: Frontier, page_budget: MemoryBudget, events: Events) -> None:
         self._frontier, self._page_budget, self._events = frontier, page_budget, events
-        self._neighbourhoods: LRUCache[object, Neighbourhood] = LRUCache(256)
 
     def succeeded(self, attempt: Attempt, is_page: bool) -> None:
         """Record that the site has responded properly, with a page or otherwise."""
@@ -80,8 +77,8 @@ class OutageDetector:
             breaker.failed(entry.first_url, fault)
         else:  # with no page to compare it to, a 404 shows no more than that the site is up
             self.succeeded(attempt, is_page=False)
-        if outcome.refusals:
-            self._find_neighbours(attempt, outcome)
+        if outcome.refusals and domain.rule.adaptive:
+            domain.join_neighbours(_wording(attempt, outcome)).refused(attempt.sent)
             domain.limiter.shut_out(
                 now, attempt.began, breaker.is_site_wide, outcome is outcomes.UNAVAILABLE
             )
@@ -111,15 +108,6 @@ class OutageDetector:
                 self._frontier.review(domain)
         return verdict.result()
 
-    def _find_neighbours(self, attempt: Attempt, outcome: Outcome) -> None:
-        """File a domain with those that refuse in the same words."""
-        domain, response = attempt.domain, attempt.response
-        if domain.rule.adaptive:
-            words = outcome.refusals, response.wire_headers.get(b"server") if response else None
-            among = self._neighbourhoods.setdefault(words, Neighbourhood())
-            domain.neighbour = domain.neighbour or Neighbour(domain.limiter, among)
-            domain.neighbour.refused(attempt.sent)
-
     def _review(self, domain: Domain, before: BreakerState) -> None:
         """Act on a change of the breaker's state. A probe that soon succeeds is no news."""
         breaker = domain.breaker
@@ -133,6 +121,12 @@ class OutageDetector:
         self._events.emit(
             BreakerChanged(domain.name, state, breaker.trouble, breaker.cause, domain.rule.patience)
         )
+
+
+def _wording(attempt: Attempt, outcome: Outcome) -> int:
+    """A checksum of the kind of refusal, and of the server that has sent it."""
+    server = attempt.response.wire_headers.get(b"server", b"") if attempt.response else b""
+    return zlib.crc32(outcome.refusals.encode() + server)
 
 
 def _as_probe_page(attempt: Attempt) -> ProbePage | None:

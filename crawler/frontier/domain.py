@@ -3,13 +3,14 @@
 import json
 import math
 from asyncio import Future
+from collections.abc import Callable
 from typing import NamedTuple
 
 from crawler.frontier.entry import QueueEntry
 from crawler.frontier.site_memory import Lesson
 from crawler.limits.breaker import BreakerState, CircuitBreaker, Fault, ProbePage, Symptom
 from crawler.limits.limiter import SAME_MOMENT, Limiter
-from crawler.limits.neighbours import Neighbour
+from crawler.limits.neighbours import Neighbour, Neighbourhood
 from crawler.limits.shares import DIVISIBLE_INTERVAL, Divisible, ShareRequest
 from crawler.limits.wrong_pages import WrongPages
 from crawler.settings import DomainSettings
@@ -29,8 +30,14 @@ class UnjudgedFailure(NamedTuple):
 
 
 class Domain:
-    def __init__(self, name: str, rule: DomainSettings, share: int) -> None:
-        self.name, self.rule = name, rule
+    def __init__(
+        self,
+        name: str,
+        rule: DomainSettings,
+        share: int,
+        neighbourhood: Callable[[int], Neighbourhood],
+    ) -> None:
+        self.name, self.rule, self._neighbourhood = name, rule, neighbourhood
         self.limiter = Limiter(rule.concurrency, rule.interval, rule.adaptive)
         self.limiter.ceiling = share
         self.breaker, self.wrong_pages = CircuitBreaker(rule.patience), WrongPages()
@@ -156,7 +163,9 @@ class Domain:
         return self.limiter.paused_until > now or is_paced or self.is_idle or has_new_pages
 
     def lesson(self, wall_offset: float) -> Lesson:
-        return Lesson(self.limiter.pushed_at + wall_offset, self.limiter.learnt())
+        if (learnt := self.limiter.learnt()) and self.neighbour:
+            learnt["wording"] = self.neighbour.among.wording
+        return Lesson(self.limiter.pushed_at + wall_offset, learnt)
 
     def learn(self, lesson: Lesson, wall_offset: float, is_from_other_job: bool = False) -> bool:
         """Take over what was learnt elsewhere, unless the limiter knows better. True if it has."""
@@ -166,7 +175,14 @@ class Domain:
         if is_news := lead > SAME_MOMENT or (is_following and lead > -SAME_MOMENT):
             limiter.pushed_at = lesson.pushed_at - wall_offset
             limiter.restore(lesson.learnt, below=is_from_other_job)
+            if "wording" in lesson.learnt and limiter.is_held_back:
+                self.join_neighbours(int(lesson.learnt["wording"])).among.has_limit = True
         return is_news
+
+    def join_neighbours(self, wording: int) -> Neighbour:
+        """File it with the domains that refuse in the same words, unless it is filed already."""
+        self.neighbour = self.neighbour or Neighbour(self.limiter, self._neighbourhood(wording))
+        return self.neighbour
 
     def saved_state(self, wall_offset: float) -> str:
         """What a later run, or another worker, needs to know. Times are on the wall clock."""

@@ -12,7 +12,7 @@ from crawler.store import keys
 RECENT_KEYS = 30_000
 _MENU_LINKS = 2048  # the latest links, which are not even made canonical again
 _MOST_USES = 8  # that are remembered for one key
-_LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
+LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
 
 # A request's key, and its use: its callback, and any headers of its own.
 Identity = tuple[str, Hashable]
@@ -24,16 +24,12 @@ class DuplicateFilter:
         self._renders = any(rule.render for rule in settings.domains.values())
         # The uses with which a key has been added lately. Any thread may look one up.
         self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
-        self._link_uses = Memo(self._uses_of_link, _MENU_LINKS, keys.LONGEST_KEY)
-
-    def is_known_link(self, request: Request) -> bool:
-        """Whether it is a plain link that has been added. Most requests are, so this is quick."""
-        is_known = request.callback in self._link_uses[request.url]
-        return is_known and _LINK_OPTIONS.issuperset(request.__dict__)
+        # The same by URL, which is right only for a request with no more than LINK_OPTIONS.
+        self.link_uses = Memo(self._uses_of_link, _MENU_LINKS, keys.LONGEST_KEY)
 
     def identify(self, request: Request, depth: int) -> Identity:
         options = options_of(request)
-        if _LINK_OPTIONS.issuperset(options) and (key := self._key_of_link(request.url)):
+        if LINK_OPTIONS.issuperset(options) and (key := self._key_of_link(request.url)):
             return key, request.callback
         row = None if depth else keys.row_of(request)
         key = keys.key_of(request, row, self._renders and self._is_rendered(request))

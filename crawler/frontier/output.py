@@ -9,7 +9,6 @@ from crawler.frontier.entry import QueueEntry
 from crawler.frontier.repeats import Item, Repeats
 from crawler.frontier.spider_state import StateUser
 from crawler.store.batch import NewRequest, Reject
-from crawler.supervisor import Subject
 
 SPILL_ROWS, SPILL_BYTES = 1000, 2_000_000
 _MOST_UNFILTERED = 300_000
@@ -55,10 +54,14 @@ class CallbackOutput:
         """A number that grows as the callback works, or None while it waits for a request."""
         return None if self.fetching else self.count + self.fetched
 
-    def subject(self) -> Subject:
-        """What the supervisor knows it by."""
-        entry = self.entry
-        return Subject(entry.first_url, 0 if entry.is_start else entry.id, self.progress)
+    @property
+    def name(self) -> str:
+        """With `request` and `progress`, this makes it a subject for the supervisor."""
+        return self.entry.first_url
+
+    @property
+    def request(self) -> int:
+        return 0 if self.entry.is_start else self.entry.id
 
     def unique_key(self, key: str) -> str:
         """A key that no other request has, yet the same if this callback runs again."""

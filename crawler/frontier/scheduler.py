@@ -19,6 +19,7 @@ from crawler.frontier.domain import NOTHING, Domain
 from crawler.frontier.entry import Attempt, QueueEntry
 from crawler.limits.breaker import BreakerState
 from crawler.limits.limiter import Signal
+from crawler.limits.neighbours import Neighbourhood
 from crawler.settings import Settings
 
 MOST_DOMAINS = 2048
@@ -38,6 +39,7 @@ class Scheduler:
         self.changed: set[Domain] = set()  # those whose saved state is out of date
         self._settings, self._shared, self._wake = settings, shared, wake
         self.domain_of = lru_cache(maxsize=4096)(settings.domain_of)
+        self._neighbourhood = lru_cache(maxsize=256)(Neighbourhood)
         self._idle: FIFOCache[str, Domain] = FIFOCache(MOST_IDLE_DOMAINS)
         self._waiting: dict[str, float] = {}
         self._waiting_order: list[tuple[float, int, str]] = []
@@ -155,7 +157,9 @@ class Scheduler:
         rule = self._settings.rule(name)
         share = 0 if self._shared else rule.concurrency
         self.domains[name] = (
-            self._idle.pop(name) if name in self._idle else Domain(name, rule, share)
+            self._idle.pop(name)
+            if name in self._idle
+            else Domain(name, rule, share, self._neighbourhood)
         )
         return self.domains[name]
 

@@ -127,6 +127,8 @@ def _plain_escape(escape: re.Match[str]) -> str:
 
 def referer(source: str, target: str) -> str | None:
     """The Referer header under browsers' default policy, strict-origin-when-cross-origin."""
+    if target.startswith(before_path(source) + "/") and "@" not in source and len(source) <= 4096:
+        return source.partition("#")[0]  # as for most, so neither is parsed
     page = can_ada.parse(source)
     if page.origin == origin(target) and len(source) <= 4096:
         return page.origin + page.pathname + page.search

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 LEAST_ANSWERED = 50  # before a spell; a site that shuts us out sooner has not counted our requests
-LEAST_REFUSED, LEAST_SECONDS = 4, 2.0  # in a spell; a rate limit lets a request through sooner
+LEAST_REFUSED, LEAST_SECONDS = 3, 2.0  # in a spell; a rate limit lets a request through sooner
 IDLE = 60.0  # seconds without an answer, after which a new load begins
 UNSEEN = 600.0  # seconds without a request, after which a spell is taken to have ended long ago
 SLOWEST = 1 / 60  # requests a second

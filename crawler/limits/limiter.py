@@ -52,10 +52,10 @@ class Limiter:
         self.latency = 0.0
         self.limits_by_403 = False  # whether a page that was forbidden has come on a later try
         self.failures_name = "refusals"  # of the kind that is about to be reported, such as "429s"
-        self.finished = 0  # requests that were sent
+        self.finished = self.served = 0  # requests that were sent, and pages that came
         self.pushed_at = -math.inf  # when the site last lowered a limit
         self.bans = BanTracker()
-        self.pages = 0  # that `latency` rests on
+        self._pages = 0  # that `latency` rests on
         self._is_gentle = adaptive and budget <= INITIAL_SIZE
         self._singles = SINGLE_REQUESTS if self._is_gentle else 0  # that have yet to finish
         self._users_pace, self._sites_pace = Pacer(), Pacer()
@@ -145,9 +145,10 @@ class Limiter:
         if wait:
             self._pause(now + wait, "the site's Retry-After")
         if signal is Signal.OK:
-            if self.pages < LATENCY_MEMORY:
-                self.pages += 1
-            self.latency += ((now - sent or LEAST_LATENCY) - self.latency) / self.pages
+            self.served += 1
+            if self._pages < LATENCY_MEMORY:
+                self._pages += 1
+            self.latency += ((now - sent or LEAST_LATENCY) - self.latency) / self._pages
         elif signal is Signal.UNSENT:
             self._users_pace.take_back(sent)
             self._sites_pace.take_back(sent)
@@ -225,7 +226,7 @@ class Limiter:
             return interval_name
         if self.limit >= self.ceiling:
             return ""
-        if self._gap == 1 / self.bans.rate > 0:
+        if self._gap and self._gap == 1 / self.bans.rate:
             return "an earlier ban"
         if self.limit == self._latency_controller.limit:
             return "the site's latency"
@@ -248,7 +249,7 @@ class Limiter:
         if learnt and self.adaptive:
             self.latency = learnt["latency"]
             self.limits_by_403 = bool(learnt.get("by_403"))
-            self.pages = LATENCY_MEMORY // 10 if self.latency else 0
+            self._pages = LATENCY_MEMORY // 10 if self.latency else 0
             self._refusals.window.restore(learnt)
             self._refusals.classifier.restore(learnt)
             self.bans.restore(learnt, self.pushed_at)

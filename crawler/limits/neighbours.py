@@ -20,6 +20,7 @@ _HEAD_START = 0.01  # seconds that a party gets over the one which has had the t
 class Neighbourhood:
     """The turns of the domains that refuse alike. A party is one of them, or None for the rest."""
 
+    wording: int = 0  # a checksum of how they refuse
     has_limit: bool = False  # whether any has given pages, and then found a limit
     last_start: float = -math.inf
     turn_began: float = -math.inf
@@ -53,10 +54,10 @@ class Neighbour:
 
     def refused(self, sent: float) -> None:
         limiter = self.limiter
-        self.among.has_limit |= bool(limiter.pages) and limiter.is_held_back
+        self.among.has_limit |= bool(limiter.served) and limiter.is_held_back
         if self._is_crowded_out() and sent == self.among.turn_began:
             self.unexplained = 0  # the others were silent
-        elif limiter.pages < EARLY and limiter.last_gap >= UNHURRIED:
+        elif limiter.served < EARLY and limiter.last_gap >= UNHURRIED:
             self.unexplained += 1
 
     def ready_at(self) -> float:
@@ -69,7 +70,7 @@ class Neighbour:
     def _is_crowded_out(self) -> bool:
         """One that goes at full speed in its own turns is behind no limit."""
         limiter = self.limiter
-        return self.unexplained > 1 and (limiter.pages < SETTLED or limiter.is_held_back)
+        return self.unexplained > 1 and (limiter.served < SETTLED or limiter.is_held_back)
 
     def _takes_turns(self) -> bool:
         return self.among.has_limit and (self._is_crowded_out() or self.limiter.is_held_back)

@@ -12,7 +12,7 @@ from crawler.pipelines import items
 from crawler.pipelines.items import Rejected
 from crawler.spiders.base import Spider
 from crawler.spiders.results import is_item
-from crawler.supervisor import Subject, Supervisor
+from crawler.supervisor import Method, Subject, Supervisor
 from crawler.threads import ThreadPool
 
 Stage = Callable[[list[Any]], Awaitable[list[Any]]]
@@ -169,7 +169,7 @@ class Pipelines:
     async def _call(self, pipeline: Any, name: str) -> None:
         if hasattr(pipeline, name) and self._thread:
             method = self._method(pipeline, name, 0)
-            subject = Subject(f"{type(pipeline).__name__}.{name}()")
+            subject = Method(f"{type(pipeline).__name__}.{name}()")
             await self._supervisor.call_either(subject, method, self._thread)
 
     def _method(self, pipeline: Any, name: str, arguments: int) -> Callable[..., Any]:

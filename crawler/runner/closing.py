@@ -7,7 +7,7 @@ from functools import partial
 from crawler import usercode
 from crawler.pipelines import Pipelines
 from crawler.spiders.base import Spider
-from crawler.supervisor import Subject, Supervisor
+from crawler.supervisor import Method, Supervisor
 from crawler.threads import ThreadPool
 
 logger = logging.getLogger("crawler")
@@ -21,7 +21,7 @@ async def close_users_code(
     if reason and (closed := getattr(spider, "closed", None)):
         try:
             with contextlib.closing(ThreadPool(1, "closing")) as thread:
-                await supervisor.call_either(Subject("closed()"), partial(closed, reason), thread)
+                await supervisor.call_either(Method("closed()"), partial(closed, reason), thread)
         except BaseException as error:
             usercode.raise_if_interrupted(error)
             failures.append(usercode.failure_from(error))

@@ -43,7 +43,10 @@ class Run:
         self._key = tokens.first()  # of this process, among those with open pipelines
         self._reason = ""  # why it has stopped early
         self._stopped = self._signalled = False
-        self.supervisor = Supervisor(options.settings.callback_timeout, CrashMarks(job.marks))
+        settings = options.settings
+        self.supervisor = Supervisor(
+            settings.callback_timeout, CrashMarks(job.marks), settings.redact
+        )
 
     @property
     def is_crawling(self) -> bool:

@@ -31,11 +31,10 @@ class ItemProcessor:
         fetch = partial(self.fetch_for, output)
         on_missing = partial(self._frontier.add_failed, output.entry)
         files = partial(self._files, page, fetch, on_missing) if self._files else None
-        subject = output.subject()
         token = current_fetch.set(fetch)
         while raw:
             batch, raw = raw[: self._batch_size], raw[self._batch_size :]
-            largest = _collect(await self._pipelines.process(batch, files, subject), output)
+            largest = _collect(await self._pipelines.process(batch, files, output), output)
             self._batch_size = max(1, min(SPILL_BYTES // largest, 2 * self._batch_size, SPILL_ROWS))
             if raw and output.is_large:
                 await self.spill(output)

@@ -10,7 +10,7 @@ from typing import Any
 from crawler import usercode
 from crawler.errors import Failure
 from crawler.frontier import CallbackOutput, Scope
-from crawler.frontier.duplicates import DuplicateFilter, Identity
+from crawler.frontier.duplicates import LINK_OPTIONS, DuplicateFilter, Identity
 from crawler.http import urls
 from crawler.http.request import Request
 from crawler.pipelines import Pipelines
@@ -36,7 +36,8 @@ class OutputFilter:
 
     def take(self, values: Iterable[Any], output: CallbackOutput) -> bool:
         """Add values. Returns True, with the rest unread, once the output should be spilled."""
-        is_known_link, limits_depth = self._duplicates.is_known_link, self._scope.limits_depth
+        link_uses, is_plain = self._duplicates.link_uses, LINK_OPTIONS.issuperset
+        skips_known = not self._scope.limits_depth
         for value in values:
             if value is None:
                 continue
@@ -44,8 +45,12 @@ class OutputFilter:
             try:
                 if not isinstance(value, Request):
                     self._take_item(value, output)
-                elif not limits_depth and is_known_link(value):
-                    output.duplicates += 1
+                elif (
+                    skips_known
+                    and value.callback in link_uses[value.url]
+                    and is_plain(value.__dict__)
+                ):
+                    output.duplicates += 1  # as for most of a page's links, so no call is made
                     continue
                 else:
                     self._take_request(value, output)

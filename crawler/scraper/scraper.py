@@ -127,7 +127,7 @@ class Scraper:
                 update_budget()
             if run.async_values:
                 current_fetch.set(partial(self.items.fetch_for, output))
-                await self.supervisor.call_async(output.subject(), run.advance_async(update_budget))
+                await self.supervisor.call_async(output, run.advance_async(update_budget))
             else:
                 await self._in_pool(NO_PREPARATION, run, page)
         if output.raw_items:
@@ -141,7 +141,7 @@ class Scraper:
         self, preparation: Preparation, run: CallbackRun, page: Response | None
     ) -> Awaitable[None]:
         def work() -> None:
-            self.supervisor.call(run.output.subject(), run.advance)
+            self.supervisor.call(run.output, run.advance)
             if page and self.items.fetches_files and run.output.raw_items:
                 with contextlib.suppress(Failure):  # an errback's page may be unreadable
                     page.urljoin("")  # which finds its base for `file_urls`, and keeps that

@@ -57,6 +57,7 @@ class Nginx:
     pages: int = 400
     workers: int = 1
     hosts: int = 1
+    jobs: int = 1  # the last is measured
 
     def __call__(self, folder):
         others = [f"127.0.0.{n}" for n in range(2, self.hosts + 1)]
@@ -74,7 +75,9 @@ class Nginx:
             """
             with nginx(folder, directives, top=top) as url:
                 urls = [url.replace("127.0.0.1", host) + "/" for host in ("127.0.0.1", *others)]
-                seconds, lost = crawl(folder, urls, self.pages, "--workers", str(self.workers))
+                for _ in range(self.jobs):
+                    (folder / "statuses").write_text("")
+                    seconds, lost = crawl(folder, urls, self.pages, "--workers", str(self.workers))
         refusals = (folder / "statuses").read_text().split().count(str(self.status))
         return self.pages, f"{self.pages / self.rate / seconds:.0%}", refusals, lost
 
@@ -117,6 +120,7 @@ def two_workers(folder):
 CASES = {
     "nginx, 10 a second, 503": Nginx(),
     "the same, 429": Nginx(429),
+    "the same, 503, the next job": Nginx(jobs=2),
     "the same, 503, three workers": Nginx(workers=3),
     "the same, 429, two workers": Nginx(429, workers=2),
     "the same, 403": Nginx(403),
@@ -125,7 +129,7 @@ CASES = {
     "the same, 403, burst 20": Nginx(403, options="burst=20 nodelay"),
     "the same, a redirect, burst 20": Nginx(302, options="burst=20 nodelay"),
     "the same, 503, three hosts behind it": Nginx(pages=600, hosts=3),
-    "the same, 429, three hosts behind it": Nginx(429, pages=600, hosts=3),
+    "the same, 429, three hosts, the next job": Nginx(429, pages=600, hosts=3, jobs=2),
     "nginx, 5 a second, burst 3, 503": Nginx(503, 5, "burst=3 nodelay", 200),
     "the same, 429 and without `nodelay`": Nginx(429, 5, "burst=3", 200),
     "a ban of 10 s after 100 requests in 10 s": banning,
@@ -133,7 +137,12 @@ CASES = {
 }
 
 
+STARTING = threading.Lock()
+
+
 def run(name):
+    with STARTING:  # so that start-ups do not compete for the cores
+        time.sleep(2)
     with tempfile.TemporaryDirectory() as folder:
         return name, *CASES[name](Path(folder))
 

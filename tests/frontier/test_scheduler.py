@@ -125,6 +125,17 @@ def test_waiting_retries_cannot_fill_the_memory(
     assert 99 <= scheduler.entries <= 150
 
 
+def test_a_remembered_limit_knows_its_neighbours(scheduler_with):
+    earlier, scheduler = scheduler_with().domain("a.test"), scheduler_with()
+    for sent, signal in enumerate([Signal.OK, Signal.REFUSED]):
+        earlier.limiter.start(sent)
+        earlier.limiter.finish(sent + 0.1, sent, signal)
+    earlier.join_neighbours(7)
+    scheduler.domain("a.test").learn(earlier.lesson(0), 0, is_from_other_job=True)
+    assert scheduler.domain("b.test").join_neighbours(7).among.has_limit
+    assert not scheduler.domain("c.test").join_neighbours(8).among.has_limit
+
+
 @pytest.mark.parametrize(("domains", "wanted"), [(1, 38), (4, 8), (100, None)])
 def test_domains_with_large_requests_divide_the_memory(scheduler_with, domains, wanted):
     scheduler = scheduler_with(adaptive=False)

@@ -25,7 +25,7 @@ def test_the_crawl_comes_back_at_half_the_average_up_to_the_end_of_the_ban():
     assert bans.rate == pytest.approx(100 / 20 / 2)
 
 
-@pytest.mark.parametrize(("answers", "seconds"), [(49, 60), (1000, 3)])
+@pytest.mark.parametrize(("answers", "seconds"), [(49, 60), (1000, 2)])
 def test_an_early_or_a_brief_spell_is_no_ban(answers, seconds):
     bans = BanTracker()
     bans.answered(spell(bans, load(bans, 0, answers), seconds))

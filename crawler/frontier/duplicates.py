@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Hashable, Iterable
 from functools import lru_cache
 
 from crawler.http import headers, urls
+from crawler.http.links import LinkRequests
 from crawler.http.request import Request, options_of
 from crawler.memo import Memo
 from crawler.settings import Settings
@@ -12,7 +13,7 @@ from crawler.store import keys
 RECENT_KEYS = 30_000
 _MENU_LINKS = 2048  # the latest links, which are not even made canonical again
 _MOST_USES = 8  # that are remembered for one key
-LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
+_LINK_OPTIONS = frozenset({"url", "callback", "errback", "priority", "cb_kwargs"})
 
 # A request's key, and its use: its callback, and any headers of its own.
 Identity = tuple[str, Hashable]
@@ -24,12 +25,16 @@ class DuplicateFilter:
         self._renders = any(rule.render for rule in settings.domains.values())
         # The uses with which a key has been added lately. Any thread may look one up.
         self.uses: Callable[[str], list[Hashable]] = lru_cache(RECENT_KEYS)(lambda key: [])
-        # The same by URL, which is right only for a request with no more than LINK_OPTIONS.
-        self.link_uses = Memo(self._uses_of_link, _MENU_LINKS, keys.LONGEST_KEY)
+        self._link_uses = Memo(self._uses_of_link, _MENU_LINKS, keys.LONGEST_KEY)
+
+    def drop_known(self, links: LinkRequests) -> int:
+        """Take out the plain links that have been added. Returns how many."""
+        is_plain = _LINK_OPTIONS.issuperset(options_of(links.model))
+        return links.drop_known(self._link_uses) if is_plain else 0
 
     def identify(self, request: Request, depth: int) -> Identity:
         options = options_of(request)
-        if LINK_OPTIONS.issuperset(options) and (key := self._key_of_link(request.url)):
+        if _LINK_OPTIONS.issuperset(options) and (key := self._key_of_link(request.url)):
             return key, request.callback
         row = None if depth else keys.row_of(request)
         key = keys.key_of(request, row, self._renders and self._is_rendered(request))

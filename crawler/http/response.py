@@ -15,6 +15,7 @@ lazy import httpx
 from crawler.http import urls
 from crawler.http.compression import PIECE, Decoder, decompress
 from crawler.http.headers import RawHeaders, by_lower_name
+from crawler.http.links import LinkRequests
 from crawler.http.request import Callback, Request, RequestOptions
 from crawler.selectors import Selector, SelectorList
 from crawler.selectors.html import HtmlDocument
@@ -183,7 +184,7 @@ class Response:
             raise ValueError("follow_all() takes one of: a list of links, css= or xpath=.")
         links = urls if urls is not None else self.css(css) if css else self.xpath(xpath or "")
         model = Request(self.url, callback, **inherited_options(self) | options)
-        return iter(_copies(model, self._usable(links)))
+        return LinkRequests(model, self._usable(links))
 
     def links(self, css: str = "a[href], area[href]") -> list[str]:
         """The page's http and https links: absolute, without fragments, each once."""
@@ -231,18 +232,3 @@ def _href(link: Any) -> str | None:
     if isinstance(link, SelectorList):
         return _href(link[0]) if link else None
     return str(link.url)
-
-
-def _copies(model: Request, targets: list[str]) -> Iterable[Request]:
-    shared = {name: value for name, value in vars(model).items() if name != "url"}
-    if shared.keys() & {"headers", "cookies", "meta", "cb_kwargs"}:
-        return (model.replace(url=url) for url in targets)
-    requests, new = [], object.__new__
-    for url in targets:  # nothing mutable to copy, and the URLs are parsed already
-        request = new(Request)
-        request.url = url
-        requests.append(request)
-    for name, value in shared.items():
-        for request in requests:
-            setattr(request, name, value)
-    return requests

@@ -10,8 +10,9 @@ from typing import Any
 from crawler import usercode
 from crawler.errors import Failure
 from crawler.frontier import CallbackOutput, Scope
-from crawler.frontier.duplicates import LINK_OPTIONS, DuplicateFilter, Identity
+from crawler.frontier.duplicates import DuplicateFilter, Identity
 from crawler.http import urls
+from crawler.http.links import LinkRequests
 from crawler.http.request import Request
 from crawler.pipelines import Pipelines
 from crawler.pipelines.items import size_of
@@ -36,29 +37,34 @@ class OutputFilter:
 
     def take(self, values: Iterable[Any], output: CallbackOutput) -> bool:
         """Add values. Returns True, with the rest unread, once the output should be spilled."""
-        link_uses, is_plain = self._duplicates.link_uses, LINK_OPTIONS.issuperset
-        skips_known = not self._scope.limits_depth
+        filtered = None
         for value in values:
             if value is None:
                 continue
             output.count += 1
             try:
-                if not isinstance(value, Request):
-                    self._take_item(value, output)
-                elif (
-                    skips_known
-                    and value.callback in link_uses[value.url]
-                    and is_plain(value.__dict__)
-                ):
-                    output.duplicates += 1  # as for most of a page's links, so no call is made
-                    continue
-                else:
+                if isinstance(value, Request):
                     self._take_request(value, output)
+                    # What the callback is handing on by `yield from`, or has returned.
+                    source = getattr(values, "gi_yieldfrom", values)
+                    if source is not filtered and isinstance(source, LinkRequests):
+                        self._skip_known(filtered := source, output)
+                else:
+                    self._take_item(value, output)
             except Exception as error:  # one value that cannot be used costs no other
                 output.failure = output.failure or _unusable(error)
             if output.is_large:
                 return True
         return False
+
+    def _skip_known(self, links: LinkRequests, output: CallbackOutput) -> None:
+        """Count known links as duplicates without making their requests, which no user code sees.
+
+        Most of a page's links are known. Under `max_depth` each one must be recorded.
+        """
+        if not self._scope.limits_depth:
+            known = self._duplicates.drop_known(links)
+            output.count, output.duplicates = output.count + known, output.duplicates + known
 
     def _take_item(self, value: Any, output: CallbackOutput) -> None:
         if type(value) is not dict and not is_item(value):

@@ -153,3 +153,20 @@ def test_max_depth_counts_the_shortest_way(serve, crawl, project, either_filter,
     crawled = crawl(site.url, max_depth=4)
     assert crawled.values() == sorted([*links, "/short"]) and len(site.visits("/y")) == 1
     assert crawled.causes("skipped")["deeper than max_depth"] == 1
+
+
+@pytest.mark.parametrize("how", ["yield from", "return", "changed"])
+def test_known_links_are_counted_unless_the_callback_makes_them_new(serve, crawl, how):
+    class Menus(Spider):
+        def parse(self, response):
+            links = response.follow_all(css="a", callback=self.page)
+            return {"yield from": lambda: (yield from links), "return": lambda: links}.get(
+                how, lambda: (each.replace(session=response.url[-1]) for each in links)
+            )()
+
+        def page(self, response):
+            return self.parse(response) if response.url.endswith("/a") else None
+
+    site = serve({...: anchors("/a", "/b", "/c#top")})
+    tallies = crawl(site.url, spider=Menus, min_items=0).report.tallies
+    assert (len(site.visits()), tallies["duplicates"]) == (7 if how == "changed" else 4, 3)

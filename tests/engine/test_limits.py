@@ -84,7 +84,7 @@ def test_pages_that_stay_forbidden_slow_nothing_and_are_soon_believed(serve, cra
 def test_which_spells_are_bans(serve, crawl, project, monkeypatch, answer, is_ban):
     monkeypatch.setattr(bans, "LEAST_SECONDS", 0.3)
     site = serve({"/": index(70)})
-    site.pages[...] = spell(site, "/p/60", answer, seconds=1.5)
+    site.pages[...] = spell(site, "/p/60", answer, seconds=3)
     assert crawl(site.url, spider=Shop).values() == paths(70)
     assert (
         (project.root / MEMORY).exists() and "ban_rate" in (project.root / MEMORY).read_text()

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crawler.frontier import Domain
+from crawler.limits.neighbours import Neighbourhood
 from crawler.limits.shares import ShareRequest
 from crawler.settings import DomainSettings
 from crawler.store import queries, tokens
@@ -149,7 +150,9 @@ def test_a_wait_reaches_a_third_worker_though_a_second_writes_over_it(
     place, one, two, pause, last_start, ready_at
 ):
     three = joined(place)
-    first, second, third = (Domain(SHOP, DomainSettings(delay=5), 8) for _ in range(3))
+    first, second, third = (
+        Domain(SHOP, DomainSettings(delay=5), 8, Neighbourhood) for _ in range(3)
+    )
     first.limiter.pause(pause)
     first.last_start, second.last_start = last_start, 0
     tell(one, shared={("domain", SHOP): first.saved_state(0)}, work={SHOP: 7})

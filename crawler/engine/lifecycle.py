@@ -108,7 +108,7 @@ class Lifecycle:
     async def _check_hop(self, attempt: Attempt, result: Redirect | Skipped) -> Result:
         """Take a redirect's hop. If one has led to a URL that may not be fetched, judge that."""
         if isinstance(result, Redirect):
-            refusal = self.frontier.redirect(attempt, result)
+            refusal = self.frontier.redirects.follow(attempt, result)
         else:
             refusal = None if attempt.response else result  # robots.txt, or a private address
         if isinstance(refusal, Skipped) and attempt.entry.history:

@@ -49,7 +49,7 @@ class OutageDetector:
 
     def redirected(self, attempt: Attempt) -> None:
         """Record a redirect. One within the domain says nothing yet: its target will."""
-        if self._frontier.moves(attempt.entry):
+        if self._frontier.redirects.moves(attempt.entry):
             self.succeeded(attempt, is_page=False)
         else:
             attempt.domain.breaker.probe_redirected(time.monotonic())

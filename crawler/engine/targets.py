@@ -152,7 +152,7 @@ class TargetCheck:
         self, attempt: Attempt, doubt: Doubt | None = None, fingerprint: str | None = None
     ) -> Verdict:
         """Ask the job about the target. A stored request claims a page that it has read."""
-        entry, key_at = attempt.entry, partial(self.frontier.key_at, attempt.entry)
+        entry, key_at = attempt.entry, partial(self.frontier.redirects.key_at, attempt.entry)
         claims = entry.purpose.stored and (fingerprint or not doubt)
         path = _without_query(entry.url)
         target = RedirectTarget(

@@ -17,13 +17,14 @@ from crawler.frontier.domain import Domain
 from crawler.frontier.domain_sync import DomainSync
 from crawler.frontier.doubts import Doubts
 from crawler.frontier.duplicates import DuplicateFilter
-from crawler.frontier.entry import Attempt, QueueEntry, Redirect, Reschedule
+from crawler.frontier.entry import Attempt, QueueEntry, Reschedule
 from crawler.frontier.job_state import JobState
 from crawler.frontier.output import CallbackOutput
 from crawler.frontier.passwords import StartPasswords
 from crawler.frontier.purposes import Purpose
 from crawler.frontier.queue_sync import QueueSync
 from crawler.frontier.recorder import Recorder
+from crawler.frontier.redirects import Redirects
 from crawler.frontier.repeats import Repeats
 from crawler.frontier.scheduler import Scheduler
 from crawler.frontier.scope import Scope
@@ -45,7 +46,6 @@ from crawler.store.serializer import RequestSerializer
 from crawler.store.shared_state import Shared
 from crawler.store.states import RequestState
 from crawler.store.worker import Worker
-from crawler.targets.addresses import only_tidies
 from crawler.threads import ThreadPool
 
 CHANGED_REPEATS = "changed items taken for repeats"  # a tally
@@ -71,13 +71,14 @@ class Frontier:
         wake: Callable[[], None],
     ) -> None:
         self.awaited = 0  # requests that someone is waiting for
-        self._spider, self._scope = spider, scope
+        self._spider = spider
         self._worker, self._thread = worker, store_thread
         self.serializer = RequestSerializer(spider)
         scheduler = self._scheduler = Scheduler(spider.settings, worker.shared, wake)
         scheduler.concurrency = concurrency
         buffer = self._buffer = WriteBuffer(scheduler.is_short_of)
         self.duplicates = DuplicateFilter(spider.settings)
+        self.redirects = Redirects(scheduler, scope, self.serializer, self.duplicates)
         self._recorder = Recorder(buffer, self.duplicates, spider.settings.redact, events)
         self._state = StateKeeper(spider, buffer, worker.shared)
         self._queues = QueueSync(scheduler, buffer)
@@ -274,6 +275,9 @@ class Frontier:
             domain.breaker.postpone(seconds)
             domain.limiter.bans.postpone(seconds)
 
+    def domain_for(self, url: str) -> Domain:
+        return self._scheduler.domain(self._scheduler.domain_of(urls.host(url)))
+
     def review(self, domain: Domain) -> None:
         """Take account of a change to a domain's limiter or circuit breaker."""
         self._scheduler.review(domain, time.monotonic())
@@ -282,36 +286,6 @@ class Frontier:
         """Store that a request is about to be sent, and wait until that is durable."""
         self._buffer.update(attempt.entry, RequestState.SENDING, attempt.domain.name)
         await self._buffer.commit()
-
-    # Redirects
-
-    def redirect(self, attempt: Attempt, redirect: Redirect) -> Failure | None:
-        """Point the entry at the next hop. Returns the reason if that must not be fetched."""
-        entry, hop = attempt.entry, redirect.hop
-        entry.asked_at = attempt.began
-        if redirect.is_temporary and not only_tidies(entry.url, hop.url):
-            entry.temporary_from = entry.temporary_from or entry.url
-        if not entry.purpose.stored:
-            entry.redirect(hop.url, None)
-            entry.request = hop
-            return None
-        try:
-            entry.redirect(hop.url, self.serializer.serialize(hop))
-        except (TypeError, ValueError) as error:  # a middleware has put something into meta
-            return Failure(str(error))
-        return self._scope.check_redirect(entry, hop)
-
-    def moves(self, entry: QueueEntry) -> bool:
-        """Whether a redirect, or the way back from one, takes the entry to another domain."""
-        return self._scheduler.domain_of(entry.host) != entry.domain.name
-
-    def domain_for(self, url: str) -> Domain:
-        return self._scheduler.domain(self._scheduler.domain_of(urls.host(url)))
-
-    def key_at(self, entry: QueueEntry, url: str) -> str:
-        """The key that a redirected request would have had, had it asked for this URL."""
-        first = entry.first_request or self.serializer.deserialize(url, 0, entry.first_serialized)
-        return self.duplicates.identify(first.replace(url=url), entry.depth)[0]
 
     # Complete, reschedule, fail
 

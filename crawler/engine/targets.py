@@ -34,7 +34,7 @@ _DUPLICATE = "redirected to a page that another request has"
 class _Signs(NamedTuple):
     gate: Gate | None
     says_not_found: bool
-    is_notice: bool
+    is_notice: bool  # looked for only on a start request's first try
     fingerprint: str
 
 
@@ -62,7 +62,7 @@ class TargetCheck:
         is_way_in = await self._is_way_in(entry)
         if signs.gate and (self._logs_in or not is_way_in):
             raise self._gated(attempt, signs.gate)
-        if is_way_in and signs.is_notice and entry.temporary_from and not entry.restarts:
+        if is_way_in and signs.is_notice:
             entry.restart()  # it may be a rate limit's answer to the page just after robots.txt
             raise Reschedule(backoff(2))
         if is_way_in:
@@ -210,10 +210,14 @@ def _catch_all_by_url(entry: QueueEntry) -> CatchAll | None:
     return None
 
 
+def _is_first_try(entry: QueueEntry) -> bool:
+    """Whether it was redirected temporarily, and has not yet gone back to its own URL."""
+    return bool(entry.temporary_from) and not entry.restarts
+
+
 def _may_send_back(entry: QueueEntry) -> bool:
     """Whether a first try has come to a page that keeps the way back, as a waiting room does."""
-    is_first_try = entry.temporary_from and not entry.restarts
-    return bool(is_first_try) and addresses.has_return_url(entry.url, entry.history)
+    return _is_first_try(entry) and addresses.has_return_url(entry.url, entry.history)
 
 
 def _without_query(url: str) -> str:
@@ -222,10 +226,11 @@ def _without_query(url: str) -> str:
 
 def _sign_reader(entry: QueueEntry) -> Callable[[Response], _Signs]:
     named = addresses.named_gate(entry.url, entry.history)
+    may_be_notice = not entry.depth and _is_first_try(entry)
     return lambda page: _Signs(
         content.shown_gate(page, named),
         content.says_not_found(page),
-        content.is_notice(page),
+        may_be_notice and content.is_notice(page),
         content.fingerprint(page),
     )
 

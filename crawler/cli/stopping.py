@@ -20,6 +20,7 @@ from crawler.engine.watchdog import blocking_place
 from crawler.runner.run import Run
 
 _STDERR = 2
+_LONGEST_TIMER = 1e8  # seconds; setitimer() takes no infinite time
 _LEAST_FROZEN = 10.0  # seconds; the crawler's own work may hold the GIL for some
 
 
@@ -52,7 +53,7 @@ async def stopped_by(run: Run, *signals: signal.Signals) -> AsyncIterator[None]:
             full_since = math.inf
         elif time.monotonic() - (full_since := min(full_since, time.monotonic())) > GRACE / 2:
             os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
-        if run.is_crawling and blocking_place(frame):
+        if run.supervisor.is_crawling and blocking_place(frame):
             raise usercode.Abandoned
 
     signal.signal(signal.SIGALRM, unblock)
@@ -60,7 +61,7 @@ async def stopped_by(run: Run, *signals: signal.Signals) -> AsyncIterator[None]:
     for number in signals:
         signal.signal(number, stop)
     if max_time is not None:
-        unblock_after(min(max_time, 1e8))
+        unblock_after(min(max_time, _LONGEST_TIMER))
     try:
         with _dying_if_frozen(run):
             yield
@@ -80,7 +81,7 @@ def _dying_if_frozen(run: Run) -> Iterator[None]:
     ends = time.monotonic() + (math.inf if settings.max_time is None else settings.max_time)
 
     def put_off() -> None:
-        seconds = min(settings.callback_timeout, ends - time.monotonic(), 1e8)
+        seconds = min(settings.callback_timeout, ends - time.monotonic(), _LONGEST_TIMER)
         with lock:
             if is_armed:
                 signal.setitimer(signal.ITIMER_PROF, max(seconds, _LEAST_FROZEN))

@@ -1,4 +1,4 @@
-"""Names the user code that blocks it."""
+"""Names the user code that blocks the event loop."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Reads `httpx.Headers` as bytes, and converts them to and from JSON."""
+"""Header lines as bytes: reads them, makes a Basic login, and converts to and from JSON."""
 
 import base64
 import re

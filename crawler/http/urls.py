@@ -127,10 +127,11 @@ def _plain_escape(escape: re.Match[str]) -> str:
 
 def referer(source: str, target: str) -> str | None:
     """The Referer header under browsers' default policy, strict-origin-when-cross-origin."""
-    if target.startswith(before_path(source) + "/") and "@" not in source and len(source) <= 4096:
+    is_short = len(source) <= 4096
+    if is_short and target.startswith(before_path(source) + "/") and "@" not in source:
         return source.partition("#")[0]  # as for most, so neither is parsed
     page = can_ada.parse(source)
-    if page.origin == origin(target) and len(source) <= 4096:
+    if page.origin == origin(target) and is_short:
         return page.origin + page.pathname + page.search
     if source.startswith("https:") and target.startswith("http:"):
         return None

@@ -8,7 +8,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Self
 
-IDLE_BATCH, FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 5, 8, 24, 200
+SINGLE_REQUESTS = 5  # that a gentle start sends one at a time, to see the site's idle latency
+FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 8, 24, 200
 PRECISION = 0.1  # batches are sized for this relative error in their mean
 TOLERATED = 0.6  # delay that counts as strain, as a share of the best latency
 HARMLESS = 0.05  # seconds of delay that never do
@@ -47,7 +48,7 @@ class LatencyController:
     @classmethod
     def new(cls, is_gentle: bool) -> Self:
         """After a gentle start the first batch holds only requests that went one at a time."""
-        return cls(TimingBatch(IDLE_BATCH if is_gentle else FIRST_BATCH))
+        return cls(TimingBatch(SINGLE_REQUESTS if is_gentle else FIRST_BATCH))
 
     def start(self, now: float, open_requests: int) -> None:
         batch = self.batch

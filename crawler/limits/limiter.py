@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from crawler.limits.bans import BanTracker
 from crawler.limits.headers import Quota
-from crawler.limits.latency import LatencyController
+from crawler.limits.latency import SINGLE_REQUESTS, LatencyController
 from crawler.limits.pace import TIMER_SLACK, Pacer
 from crawler.limits.quota import QuotaTracker
 from crawler.limits.refusals import RefusalController
@@ -20,7 +20,6 @@ LEAST_LATENCY = 0.0001  # a coarse clock can make it 0
 MOST_LAG = 0.05  # that the site's pace makes up for
 SAME_MOMENT = 0.01  # seconds by which a time may shift on its way through the wall clock
 LATENCY_MEMORY = 100  # pages
-SINGLE_REQUESTS = 5  # that a gentle start sends one at a time, to see the site's idle latency
 SLOW_PAGE = 0.5  # seconds after which a gentle start sends another request beside those open
 
 

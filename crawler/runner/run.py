@@ -49,10 +49,6 @@ class Run:
         )
 
     @property
-    def is_crawling(self) -> bool:
-        return self._engine is not None
-
-    @property
     def may_hang_at_exit(self) -> bool:
         """Whether user code may have been left running."""
         return self._stopped or self.supervisor.has_given_up
